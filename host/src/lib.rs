@@ -1,0 +1,1 @@
+//! What every runtime on an operating system shares.
