@@ -34,10 +34,7 @@ impl Id {
 
     /// The content ID of one version of a name, told apart by a validator such as an ETag.
     pub fn of_version(name: Id, validator: &[u8], length: u64) -> Self {
-        Self::derive(
-            "lanfirst version",
-            &[&name.0, &length.to_be_bytes(), validator],
-        )
+        Self::derive("lanfirst version", &[&name.0, &length.to_be_bytes(), validator])
     }
 
     /// The content ID of the file with this SHA-256.
@@ -98,11 +95,7 @@ impl FromStr for Id {
 
     fn from_str(text: &str) -> Result<Self, ParseIdError> {
         let mut id = Self::default();
-        if text.len() != 40
-            || HEXLOWER_PERMISSIVE
-                .decode_mut(text.as_bytes(), &mut id.0)
-                .is_err()
-        {
+        if text.len() != 40 || HEXLOWER_PERMISSIVE.decode_mut(text.as_bytes(), &mut id.0).is_err() {
             return Err(ParseIdError);
         }
         Ok(id)

@@ -32,11 +32,7 @@ impl Layout {
             return Err(LayoutError::PieceLength);
         }
         match u32::try_from(length.div_ceil(piece_length.into())) {
-            Ok(pieces) if pieces <= Self::MAX_PIECES => Ok(Self {
-                length,
-                piece_length,
-                pieces,
-            }),
+            Ok(pieces) if pieces <= Self::MAX_PIECES => Ok(Self { length, piece_length, pieces }),
             _ => Err(LayoutError::TooManyPieces),
         }
     }
@@ -45,10 +41,7 @@ impl Layout {
     /// most 2²⁰ of them.
     pub fn standard(length: u64) -> Result<Self, LayoutError> {
         let least = length.div_ceil(1 << 20).next_power_of_two();
-        let piece_length = least.clamp(
-            Self::DEFAULT_PIECE_LENGTH.into(),
-            Self::MAX_PIECE_LENGTH.into(),
-        );
+        let piece_length = least.clamp(Self::DEFAULT_PIECE_LENGTH.into(), Self::MAX_PIECE_LENGTH.into());
         Self::new(length, piece_length as u32)
     }
 
