@@ -6,11 +6,23 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+pub mod announce;
+pub mod bencode;
 pub mod bt;
+mod bytes;
+mod group;
+pub mod i2p;
 mod id;
+pub mod kad;
 mod layout;
+pub mod link;
+pub mod pool;
 mod time;
+pub mod torrent;
+mod window;
 
+pub use group::GroupKeys;
 pub use id::{Distance, Id, ParseIdError};
 pub use layout::{Layout, LayoutError};
 pub use time::Instant;
+pub use window::DuplicateWindow;
