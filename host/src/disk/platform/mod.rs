@@ -1,0 +1,69 @@
+//! All that differs between operating systems.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+pub(crate) use unix::*;
+#[cfg(windows)]
+pub(crate) use windows::*;
+
+/// What a file is opened for. No mode truncates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    Read,
+    Write,
+    /// Write, making the file and the folders between it and the root if need be.
+    Create,
+    /// Like `Create`, but the file must not exist.
+    CreateNew,
+}
+
+impl Access {
+    fn creates(self) -> bool {
+        matches!(self, Self::Create | Self::CreateNew)
+    }
+}
+
+/// Opens a regular file of ours in `folder`, never through a link.
+pub(crate) fn open_in(folder: &Path, name: &str, access: Access) -> io::Result<File> {
+    regular(open_below(folder, &folder.join(name), access)?)
+}
+
+/// Opens a regular file for reading. `path` may be a link.
+pub(crate) fn open_regular(path: &Path) -> io::Result<File> {
+    regular(open_below(path, path, Access::Read)?)
+}
+
+/// Removes a file, a link itself, or a whole folder, if it is there.
+pub(crate) fn remove(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => fs::remove_dir_all(path),
+        // Windows removes a link to a folder as it would an empty folder.
+        Ok(_) => fs::remove_file(path).or_else(|error| fs::remove_dir(path).or(Err(error))),
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+/// Whether a failed open means that no file is there, or only one behind a link.
+pub(crate) fn is_absent(error: &io::Error) -> bool {
+    matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory | ErrorKind::IsADirectory)
+}
+
+fn regular(file: File) -> io::Result<File> {
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("not a regular file"));
+    }
+    Ok(file)
+}
+
+fn link_in_the_way() -> io::Error {
+    io::Error::new(ErrorKind::NotADirectory, "a link or a special file is in the way")
+}

@@ -1,0 +1,239 @@
+//! A download on its way to a target: locked, checked, written, and moved into place.
+
+use std::fs::{self, File};
+use std::path::Path;
+use std::sync::Arc;
+
+use lanfirst_core::{Id, Layout};
+
+use super::error::At;
+use super::folder::{Content, Record, StagingFolder};
+use super::journal::Journal;
+use super::names::Rules;
+use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Stamp, Store};
+use super::{finish, platform, walk};
+use crate::text::printable_path;
+
+/// The sole right to download to one target. Dropping it keeps any data for a resume.
+#[derive(Debug)]
+pub(crate) struct Staging {
+    /// How many bytes must stay free on the target's file system.
+    pub keep_free: u64,
+    force: bool,
+    // Before `folder`, so that its files are closed by the time the folder is removed.
+    body: Body,
+    folder: StagingFolder,
+}
+
+#[derive(Debug)]
+pub(crate) struct Prepared {
+    pub store: Arc<Store>,
+    /// Earlier data may be there. None of it has been verified.
+    pub resumed: bool,
+    /// The latest hash recorded for each piece, in the order of the pieces.
+    pub journal: Vec<(u32, [u8; 20])>,
+    pub skipped: Vec<Skipped>,
+}
+
+#[derive(Debug)]
+enum Body {
+    Unknown,
+    Stream,
+    Pieces { store: Arc<Store>, rules: Rules, journal: Box<Journal> },
+}
+
+impl Staging {
+    pub(crate) const DEFAULT_KEEP_FREE: u64 = 100_000_000;
+
+    /// Takes the staging folder beside `target`, without looking at whether the target exists.
+    pub(crate) fn lock(target: &Path, force: bool) -> Result<Self, Error> {
+        Ok(Self {
+            keep_free: Self::DEFAULT_KEEP_FREE,
+            force,
+            body: Body::Unknown,
+            folder: StagingFolder::lock(target)?,
+        })
+    }
+
+    /// The target as an absolute path.
+    pub(crate) fn target(&self) -> &Path {
+        &self.folder.target
+    }
+
+    /// Checks the names and the space, and only then makes room for the content.
+    ///
+    /// It may be called again for other content; the earlier store then refuses writes.
+    pub(crate) fn prepare(&mut self, key: Id, manifest: Arc<Manifest>, layout: Layout) -> Result<Prepared, Error> {
+        self.check_shape(&manifest, layout)?;
+        let rules = self.check_names(&manifest)?;
+        self.check_space(Some(&manifest))?;
+        self.end_body();
+
+        let record = Record {
+            version: STAGING_FORMAT,
+            content: Some(Content {
+                key: key.to_string(),
+                length: layout.length(),
+                piece_length: layout.piece_length(),
+            }),
+        };
+        let part = self.folder.part();
+        let earlier = self.folder.record()?;
+        let resumed =
+            earlier.as_ref().is_none_or(|earlier| *earlier == record)
+                && fs::symlink_metadata(&part)
+                    .is_ok_and(|found| if manifest.is_folder { found.is_dir() } else { found.is_file() });
+        if !resumed {
+            self.folder.remove_data()?;
+        }
+        if !resumed || earlier.is_none() {
+            self.folder.write_record(&record)?;
+        }
+        match (manifest.is_folder, resumed) {
+            (true, true) => drop(finish::cut_strays(&part, &manifest, &rules)?),
+            (true, false) => fs::create_dir(&part).at(self.target())?,
+            (false, _) => self.reserve(layout.length(), resumed)?,
+        }
+
+        let links = manifest.files.iter().filter(|entry| entry.kind == Kind::Link);
+        let skipped = links.map(|link| Skipped::new(&link.path, Skipped::LINK)).collect();
+        let (journal, hashes) = Journal::load(&self.folder.path, key, layout);
+        let store = Arc::new(Store::staged(&part, manifest));
+        self.body = Body::Pieces { store: store.clone(), rules, journal: Box::new(journal) };
+        Ok(Prepared { store, resumed, journal: hashes, skipped })
+    }
+
+    /// An empty file for a body of unknown length, in place of any earlier data.
+    pub(crate) fn stream(&mut self) -> Result<File, Error> {
+        self.check_space(None)?;
+        self.end_body();
+        self.folder.remove_data()?;
+        self.folder.write_record(&Record { version: STAGING_FORMAT, content: None })?;
+        let file = self.folder.open_part()?;
+        self.body = Body::Stream;
+        Ok(file)
+    }
+
+    /// Remembers a written piece's hash for a resume. A failure costs only that.
+    pub(crate) fn record(&self, piece: u32, hash: [u8; 20]) {
+        if let Body::Pieces { journal, .. } = &self.body
+            && let Err(error) = journal.append(piece, hash)
+        {
+            let target = printable_path(self.target());
+            log::debug!("piece {piece} of {target} was not recorded: {error}");
+        }
+    }
+
+    /// Syncs the content and gives it the target's name. The store goes on serving from there.
+    ///
+    /// Gives one stamp for each of the manifest's files. On failure the data is kept.
+    pub(crate) fn finish(mut self) -> Result<Vec<Stamp>, Error> {
+        let part = self.folder.part();
+        let place = || finish::move_into_place(&self.folder, self.force);
+        let stamps = match std::mem::replace(&mut self.body, Body::Unknown) {
+            Body::Unknown => return Err(self.invalid("nothing was staged")),
+            Body::Stream => {
+                let stamp = finish::sync_stream(&part)?;
+                place()?;
+                vec![stamp]
+            }
+            Body::Pieces { store, rules, .. } => {
+                store.seal();
+                let stamps = finish::complete(&part, &store, &rules)?;
+                store.move_to(self.target(), stamps.clone(), place)?;
+                stamps
+            }
+        };
+        let parent = self.target().parent().unwrap_or(self.target());
+        platform::sync_folder(parent).at(parent)?;
+        self.discard();
+        Ok(stamps)
+    }
+
+    /// Removes the staging folder and all that is in it.
+    pub(crate) fn discard(mut self) {
+        self.end_body();
+        if let Err(error) = self.folder.empty() {
+            log::warn!("a staging folder is left behind: {error}");
+        }
+    }
+
+    /// Stops the store's writes, which must not outlive our claim to its files.
+    fn end_body(&mut self) {
+        if let Body::Pieces { store, .. } = std::mem::replace(&mut self.body, Body::Unknown) {
+            store.seal();
+        }
+    }
+
+    fn check_shape(&self, manifest: &Manifest, layout: Layout) -> Result<(), Error> {
+        let files = manifest.stored().count();
+        for (what, count) in [("files", files), ("folders", manifest.empty_folders.len())] {
+            if count > MAX_FILES {
+                return Err(Error::TooMany { path: self.target().into(), what, limit: MAX_FILES });
+            }
+        }
+        if manifest.length() != layout.length() {
+            return Err(self.invalid("the files do not add up to the content's length"));
+        }
+        let is_single = manifest.empty_folders.is_empty()
+            && matches!(&manifest.files[..], [only] if only.path.is_empty() && files == 1);
+        if !manifest.is_folder && !is_single {
+            return Err(self.invalid("the content is neither one plain file nor a folder"));
+        }
+        Ok(())
+    }
+
+    fn check_names(&self, manifest: &Manifest) -> Result<Rules, Error> {
+        if !manifest.is_folder {
+            return Ok(Rules::NATIVE);
+        }
+        let staged = self.folder.part().as_os_str().len();
+        let root_length = staged.max(self.target().as_os_str().len());
+        let rules = Rules::probe(&self.folder.path, root_length)?;
+        rules.check(manifest)?;
+        Ok(rules)
+    }
+
+    /// Staged data counts as free space, since it is either used or removed.
+    fn check_space(&self, manifest: Option<&Manifest>) -> Result<(), Error> {
+        // Some network and FUSE file systems report nothing. A full one still fails the writes.
+        let space = match fs4::statvfs(&self.folder.path) {
+            Ok(space) if space.total_space() > 0 => space,
+            _ => return Ok(()),
+        };
+        // Network file systems give their transfer size here, which can be megabytes.
+        let block = space.allocation_granularity().clamp(1, 4096);
+        let files = manifest.into_iter().flat_map(Manifest::stored);
+        let blocks = files.map(|(_, entry)| entry.length.div_ceil(block));
+        let needed = blocks.sum::<u64>().saturating_mul(block);
+        let held = walk::allocated_bytes(&self.folder.part());
+        if needed > 0 && held >= needed {
+            return Ok(());
+        }
+        let available = space.available_space().saturating_add(held);
+        match needed.saturating_add(self.keep_free).saturating_sub(available) {
+            0 => Ok(()),
+            short_by => Err(Error::NoSpace { path: self.target().into(), short_by: Some(short_by) }),
+        }
+    }
+
+    fn reserve(&self, length: u64, resumed: bool) -> Result<(), Error> {
+        let reserved = platform::reserve(&self.folder.open_part()?, length);
+        if reserved.is_err() && !resumed {
+            // A failed reservation keeps what it got, which would leave the disk full.
+            self.folder.remove_data()?;
+        }
+        reserved.at(self.target())
+    }
+
+    fn invalid(&self, reason: &'static str) -> Error {
+        let path = self.target().into();
+        Error::Invalid { path, reason }
+    }
+}
+
+impl Drop for Staging {
+    fn drop(&mut self) {
+        self.end_body();
+    }
+}

@@ -1,0 +1,285 @@
+//! Content as one range of bytes over its files.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::time::Instant;
+
+use super::error::At;
+use super::open_files::OpenFiles;
+use super::platform::{self, Access};
+use super::{Error, Manifest, Stamp};
+
+/// Reads, and while staged also writes, from any number of threads at once.
+#[derive(Debug)]
+pub(crate) struct Store {
+    manifest: Arc<Manifest>,
+    /// Where each file ends in the content.
+    ends: Vec<u64>,
+    /// Shared during all I/O, and exclusive only to seal and to move the content.
+    place: RwLock<Place>,
+    open_files: OpenFiles,
+}
+
+#[derive(Debug)]
+struct Place {
+    root: PathBuf,
+    phase: Phase,
+}
+
+#[derive(Debug)]
+enum Phase {
+    Staged {
+        writable: bool,
+        /// How far each file is known to reach. Without it, a staged file that someone deleted
+        /// would pass for one that was never written, and be delivered as zeros.
+        extents: Vec<AtomicU64>,
+    },
+    Finished(Vec<Stamp>),
+}
+
+/// The part of a read or a write that falls in one file.
+struct Span {
+    index: usize,
+    offset: u64,
+    buffer: Range<usize>,
+}
+
+impl Store {
+    /// Serves finished content where it lies. `stamps` has one for each of the manifest's files.
+    pub(crate) fn open(root: &Path, manifest: Arc<Manifest>, stamps: Vec<Stamp>) -> Self {
+        Self::new(root, manifest, Phase::Finished(stamps))
+    }
+
+    pub(crate) fn root(&self) -> PathBuf {
+        self.place().root.clone()
+    }
+
+    pub(crate) fn manifest(&self) -> &Arc<Manifest> {
+        &self.manifest
+    }
+
+    /// Fills `buffer` from `offset`. In a staged store, what was never written reads as zeros.
+    pub(crate) fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
+        let place = self.place();
+        for span in self.spans(&place, offset, buffer.len())? {
+            let buffer = &mut buffer[span.buffer];
+            let known = place.extent(span.index);
+            let filled = match self.file(&place, span.index, false)? {
+                Some(file) => read_up_to(&file, buffer, span.offset)
+                    .map_err(|error| Error::io(self.shown(&place, span.index), error))?,
+                None => 0,
+            };
+            let reached = span.offset + filled as u64;
+            if filled < buffer.len() && self.is_stored(span.index) && reached < known {
+                return Err(self.changed(&place, span.index));
+            }
+            if filled > 0 {
+                place.extend(span.index, reached);
+            }
+            buffer[filled..].fill(0);
+        }
+        Ok(())
+    }
+
+    /// Writes to a staged store, making each file when it is first touched.
+    pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
+        let place = self.place();
+        if !matches!(place.phase, Phase::Staged { writable: true, .. }) {
+            return Err(place.invalid("it is no longer being downloaded"));
+        }
+        for span in self.spans(&place, offset, bytes.len())? {
+            let bytes = &bytes[span.buffer];
+            if let Some(file) = self.file(&place, span.index, true)? {
+                platform::write_all_at(&file, bytes, span.offset)
+                    .map_err(|error| Error::io(self.shown(&place, span.index), error))?;
+                place.extend(span.index, span.offset + bytes.len() as u64);
+            }
+        }
+        Ok(())
+    }
+
+    /// Compares every finished file with its stamp.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let place = self.place();
+        if let Phase::Finished(_) = place.phase {
+            self.close_files();
+            for (index, _) in self.manifest.stored() {
+                self.open_file(&place, index, false)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Closes the cached files, which would keep an idle disk from being unmounted.
+    pub(crate) fn close_files(&self) {
+        self.open_files.close_all();
+    }
+
+    pub(super) fn staged(root: &Path, manifest: Arc<Manifest>) -> Self {
+        let phase =
+            Phase::Staged { writable: true, extents: manifest.files.iter().map(|_| AtomicU64::new(0)).collect() };
+        Self::new(root, manifest, phase)
+    }
+
+    /// Waits for the writes under way, and refuses later ones.
+    pub(super) fn seal(&self) {
+        if let Phase::Staged { writable, .. } = &mut self.place_mut().phase {
+            *writable = false;
+        }
+        self.close_files();
+    }
+
+    /// The length that a file must at least have, going by what was written to it or read from it.
+    pub(super) fn extent(&self, index: usize) -> u64 {
+        self.place().extent(index)
+    }
+
+    /// Runs `rename` while nothing is being read, and from then on serves from `root`.
+    pub(super) fn move_to(
+        &self,
+        root: &Path,
+        stamps: Vec<Stamp>,
+        rename: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut place = self.place_mut();
+        // Windows cannot rename a folder that holds an open file.
+        self.close_files();
+        rename()?;
+        place.root = root.into();
+        place.phase = Phase::Finished(stamps);
+        Ok(())
+    }
+
+    fn new(root: &Path, manifest: Arc<Manifest>, phase: Phase) -> Self {
+        let ends = manifest.files.iter().scan(0u64, |end, entry| {
+            *end = end.saturating_add(entry.length);
+            Some(*end)
+        });
+        let root = root.into();
+        Self { ends: ends.collect(), manifest, place: RwLock::new(Place { root, phase }), open_files: OpenFiles::new() }
+    }
+
+    fn spans(&self, place: &Place, offset: u64, length: usize) -> Result<impl Iterator<Item = Span>, Error> {
+        let total = self.ends.last().copied().unwrap_or(0);
+        let end = offset.checked_add(length as u64).filter(|&end| end <= total);
+        let end = end.ok_or_else(|| place.invalid("the range is past the end of the content"))?;
+        let mut at = offset;
+        Ok(std::iter::from_fn(move || {
+            if at == end {
+                return None;
+            }
+            let index = self.ends.partition_point(|&file_end| file_end <= at);
+            let start = index.checked_sub(1).map_or(0, |before| self.ends[before]);
+            let stop = self.ends[index].min(end);
+            let span = Span { index, offset: at - start, buffer: (at - offset) as usize..(stop - offset) as usize };
+            at = stop;
+            Some(span)
+        }))
+    }
+
+    /// `None` stands for zeros: padding, or a staged file that is not there yet.
+    fn file(&self, place: &Place, index: usize, create: bool) -> Result<Option<Arc<File>>, Error> {
+        if !self.is_stored(index) {
+            return Ok(None);
+        }
+        let now = Instant::now();
+        if let Some(file) = self.open_files.get(index, now) {
+            return Ok(Some(file));
+        }
+        let file = self.open_file(place, index, create)?.map(Arc::new);
+        if let Some(file) = &file {
+            self.open_files.insert(index, file.clone(), now);
+        }
+        Ok(file)
+    }
+
+    fn open_file(&self, place: &Place, index: usize, create: bool) -> Result<Option<File>, Error> {
+        let entry = &self.manifest.files[index];
+        let path = entry.path.below(&place.root)?;
+        let known = place.extent(index);
+        let access = match place.phase {
+            Phase::Staged { writable: true, .. } if create && known == 0 => Access::Create,
+            Phase::Staged { writable: true, .. } => Access::Write,
+            _ => Access::Read,
+        };
+        let file = match platform::open_below(&place.root, &path, access) {
+            Ok(file) => file,
+            Err(error) if error.kind() == ErrorKind::NotFound && known == 0 && !create => {
+                return Ok(None);
+            }
+            Err(error) if platform::is_absent(&error) => return Err(Error::Changed { path }),
+            Err(error) => return Err(Error::io(path, error)),
+        };
+        let metadata = file.metadata().at(&path)?;
+        let intact = match &place.phase {
+            Phase::Staged { .. } => metadata.len() >= known,
+            Phase::Finished(stamps) => {
+                metadata.len() == entry.length && stamps.get(index) == Some(&Stamp::of(&metadata))
+            }
+        };
+        if !metadata.is_file() || !intact {
+            return Err(Error::Changed { path });
+        }
+        Ok(Some(file))
+    }
+
+    fn is_stored(&self, index: usize) -> bool {
+        self.manifest.files[index].kind.is_stored()
+    }
+
+    fn shown(&self, place: &Place, index: usize) -> PathBuf {
+        self.manifest.files[index].path.shown_below(&place.root)
+    }
+
+    fn changed(&self, place: &Place, index: usize) -> Error {
+        let path = self.shown(place, index);
+        Error::Changed { path }
+    }
+
+    fn place(&self) -> RwLockReadGuard<'_, Place> {
+        self.place.read().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn place_mut(&self) -> RwLockWriteGuard<'_, Place> {
+        self.place.write().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Place {
+    /// Below this offset, missing bytes are a loss. In a finished file they are so anywhere.
+    fn extent(&self, index: usize) -> u64 {
+        match &self.phase {
+            Phase::Staged { extents, .. } => extents[index].load(Ordering::Acquire),
+            Phase::Finished(_) => u64::MAX,
+        }
+    }
+
+    fn extend(&self, index: usize, end: u64) {
+        if let Phase::Staged { extents, .. } = &self.phase {
+            extents[index].fetch_max(end, Ordering::Release);
+        }
+    }
+
+    fn invalid(&self, reason: &'static str) -> Error {
+        let path = self.root.clone();
+        Error::Invalid { path, reason }
+    }
+}
+
+/// Reads until `buffer` is full or the file ends.
+fn read_up_to(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() {
+        match platform::read_at(file, &mut buffer[filled..], offset + filled as u64) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}

@@ -1,0 +1,100 @@
+//! The finished content that this machine can serve, and where it lies.
+
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use lanfirst_core::Id;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{self, Entry};
+use super::{Error, StateDir, encoding};
+use crate::disk::Stamp;
+
+/// One copy of some content, offered to one group. It holds no URL, as one can hold a token.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Holding {
+    #[serde(with = "encoding::id")]
+    pub id: Id,
+    /// The group's fingerprint.
+    #[serde(with = "encoding::id")]
+    pub group: Id,
+    #[serde(with = "encoding::path")]
+    pub path: PathBuf,
+    pub stamps: Vec<Stamp>,
+    pub length: u64,
+    pub piece_length: u32,
+    pub pieces: Pieces,
+    /// The name that this is a version of, and when that was seen, in Unix seconds.
+    #[serde(rename = "version_of", with = "encoding::version")]
+    pub version: Option<(Id, u64)>,
+}
+
+/// Where a holding's piece hashes come from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Pieces {
+    /// A bencoded info dictionary.
+    Info(#[serde(with = "encoding::bytes")] Vec<u8>),
+    /// The SHA-1 of each piece, end to end.
+    Hashes(#[serde(with = "encoding::bytes")] Vec<u8>),
+}
+
+/// Stands for a holding's ID, group and path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct HoldingKey(Id);
+
+impl Holding {
+    pub(crate) fn key(&self) -> HoldingKey {
+        let path = self.path.as_os_str().as_encoded_bytes();
+        HoldingKey(entry::hash_id(&[&self.id.0, &self.group.0, path]))
+    }
+}
+
+impl Entry for Holding {
+    const CURE: &'static str = "delete it, and share or get that content again";
+    /// Room for the info dictionary and the stamps of a million files.
+    const MAX_LENGTH: u64 = 256 << 20;
+
+    fn file_id(&self) -> Option<Id> {
+        Some(self.key().0)
+    }
+}
+
+impl StateDir {
+    /// Replaces the holding with the same key, if there is one.
+    pub(crate) fn save_holding(&self, holding: &Holding) -> Result<HoldingKey, Error> {
+        let key = holding.key();
+        entry::write(&self.holding_path(&key), holding)?;
+        Ok(key)
+    }
+
+    /// Each holding's key and when it was saved, without reading any.
+    pub(crate) fn holding_keys(&self) -> Result<Vec<(HoldingKey, SystemTime)>, Error> {
+        let keys = entry::ids_in(&self.holdings_folder())?.into_iter().map(HoldingKey);
+        let dated = |key| Some((key, entry::modified(&self.holding_path(&key))?));
+        Ok(keys.filter_map(dated).collect())
+    }
+
+    pub(crate) fn load_holding(&self, key: &HoldingKey) -> Result<Holding, Error> {
+        let path = self.holding_path(key);
+        entry::read(&path)?.ok_or(Error::Missing { path })
+    }
+
+    /// Forgets a holding, if it is there. The content itself is not touched.
+    pub(crate) fn remove_holding(&self, key: &HoldingKey) -> Result<(), Error> {
+        entry::remove::<Holding>(&self.holding_path(key)).map(drop)
+    }
+
+    /// Differs after any process has saved or removed a holding.
+    pub(crate) fn holdings_changed_at(&self) -> Option<SystemTime> {
+        entry::modified(&self.holdings_folder())
+    }
+
+    pub(super) fn holding_path(&self, key: &HoldingKey) -> PathBuf {
+        entry::path_of(&self.holdings_folder(), key.0)
+    }
+
+    fn holdings_folder(&self) -> PathBuf {
+        self.path.join("holdings")
+    }
+}

@@ -1,0 +1,62 @@
+//! A key that survives restarts, but differs between processes and between copies of the folder.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::entry::{self, Entry, Lock};
+use super::error::At;
+use super::{Error, StateDir, encoding};
+
+/// The most processes that can run at once on one state folder.
+const MAX_SLOTS: u32 = 1024;
+
+/// A node's secret key, which no other process gets until this is dropped.
+pub(crate) struct Identity {
+    pub secret_key: [u8; 32],
+    pub slot: u32,
+    _lock: Lock,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Seed {
+    #[serde(with = "encoding::bytes")]
+    secret: [u8; 32],
+}
+
+impl Entry for Seed {
+    const CURE: &'static str = "restore it from a backup, or delete it to give this machine a new identity";
+}
+
+impl StateDir {
+    /// Locks the lowest free slot, and derives its key.
+    pub(crate) fn claim_identity(&self) -> Result<Identity, Error> {
+        let machine = machine_uid::get().unwrap_or_default();
+        let host = gethostname::gethostname();
+        self.claim_identity_on(machine.as_bytes(), host.as_encoded_bytes())
+    }
+
+    pub(super) fn claim_identity_on(&self, machine: &[u8], host: &[u8]) -> Result<Identity, Error> {
+        let path = self.path.join("identity.json");
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).at(&path)?;
+        let Seed { secret } = entry::read_or_create(&path, Seed { secret })?;
+
+        let slots = self.path.join("slots");
+        entry::ensure_folder(&slots)?;
+        for slot in 0..MAX_SLOTS {
+            if let Some(_lock) = Lock::try_take(&slots, &format!("{slot}.lock"))? {
+                let label = b"lanfirst identity";
+                let secret_key = entry::hash(&[label, &secret, machine, host, &slot.to_be_bytes()]);
+                return Ok(Identity { secret_key, slot, _lock });
+            }
+        }
+        Err(Error::Locked { path: slots })
+    }
+}
+
+impl fmt::Debug for Identity {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Identity").field("slot", &self.slot).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,100 @@
+//! Notes of where downloads were staged, so that abandoned ones can be found again.
+
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use lanfirst_core::Id;
+use serde::{Deserialize, Serialize};
+
+use super::entry::{self, Entry};
+use super::{Error, Listing, StateDir, encoding};
+use crate::disk;
+
+/// An unfinished download.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partial {
+    /// Where it was going.
+    pub target: PathBuf,
+    /// The disk space that clearing it frees, reserved space included.
+    pub staged_bytes: u64,
+    /// The length of the whole content, if that is known.
+    pub length: Option<u64>,
+    /// When it was last worked on.
+    pub modified: SystemTime,
+    /// Whether a download is running on it now.
+    pub in_use: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Note {
+    #[serde(with = "encoding::path")]
+    target: PathBuf,
+}
+
+impl Entry for Note {
+    const CURE: &'static str = "delete it";
+
+    fn file_id(&self) -> Option<Id> {
+        Some(target_id(&self.target))
+    }
+}
+
+impl StateDir {
+    /// The unfinished downloads, in the order of their targets.
+    ///
+    /// Those whose staging folder is gone are forgotten.
+    pub fn partials(&self) -> Listing<Partial> {
+        let Listing { entries: notes, mut problems } = entry::list(&self.partials_folder());
+        let mut entries = Vec::new();
+        for Note { target } in notes {
+            match disk::inspect_staging(&target) {
+                Ok(Some(status)) => entries.push(Partial {
+                    target,
+                    staged_bytes: status.staged_bytes,
+                    length: status.length,
+                    modified: status.modified,
+                    in_use: status.in_use,
+                }),
+                Ok(None) => problems.extend(self.remove_note(&target).err()),
+                Err(error) => problems.push(error.into()),
+            }
+        }
+        entries.sort_by(|a, b| a.target.cmp(&b.target));
+        Listing { entries, problems }
+    }
+
+    /// Removes an unfinished download's staging folder, and never its target.
+    ///
+    /// Fails if a download is running on it.
+    pub fn clear_partial(&self, partial: &Partial) -> Result<(), Error> {
+        disk::clear_staging(&partial.target)?;
+        self.remove_note(&partial.target)
+    }
+
+    /// Call it once the staging is locked, since a listing drops a note that has none.
+    pub(crate) fn note_partial(&self, target: &Path) -> Result<(), Error> {
+        let target = disk::resolve_target(target)?;
+        entry::write(&self.note_path(&target), &Note { target })
+    }
+
+    pub(crate) fn forget_partial(&self, target: &Path) -> Result<(), Error> {
+        self.remove_note(&disk::resolve_target(target).unwrap_or_else(|_| target.into()))
+    }
+
+    fn remove_note(&self, target: &Path) -> Result<(), Error> {
+        entry::remove::<Note>(&self.note_path(target)).map(drop)
+    }
+
+    fn note_path(&self, target: &Path) -> PathBuf {
+        entry::path_of(&self.partials_folder(), target_id(target))
+    }
+
+    fn partials_folder(&self) -> PathBuf {
+        self.path.join("partials")
+    }
+}
+
+fn target_id(target: &Path) -> Id {
+    entry::hash_id(&[target.as_os_str().as_encoded_bytes()])
+}

@@ -1,0 +1,213 @@
+use std::collections::BTreeSet;
+use std::sync::Barrier;
+use std::thread;
+
+use lanfirst_core::Id;
+use tempfile::TempDir;
+
+use super::*;
+use crate::disk::tests::{fixture, names_in, scratch, stage};
+use crate::disk::{self, Manifest, Stamp};
+
+fn state() -> (TempDir, StateDir) {
+    let (folder, path) = scratch();
+    (folder, StateDir::open(path).unwrap())
+}
+
+fn group(name: &str, secret: u8) -> StoredGroup {
+    StoredGroup { name: name.into(), secret: [secret; 32] }
+}
+
+fn holding() -> Holding {
+    Holding {
+        id: Id([1; 20]),
+        group: Id([2; 20]),
+        path: "/downloads/image.iso".into(),
+        stamps: vec![Stamp { length: 8, modified: 1_700_000_000_123_456_789 }],
+        length: 8,
+        piece_length: 4,
+        pieces: Pieces::Hashes(vec![3; 40]),
+        version: Some((Id([4; 20]), 1_700_000_000)),
+    }
+}
+
+fn folder_holding() -> Holding {
+    Holding {
+        path: "/downloads/project".into(),
+        pieces: Pieces::Info(b"d4:name7:projecte".into()),
+        version: None,
+        ..holding()
+    }
+}
+
+#[test]
+fn twenty_can_start_at_once_on_an_empty_folder() {
+    let (_folder, path) = scratch();
+    let barrier = Barrier::new(20);
+    let start = || {
+        barrier.wait();
+        let state = StateDir::open(&path).unwrap();
+        let identity = state.claim_identity().unwrap();
+        state.add_group(&group("office", 1)).unwrap();
+        state.save_holding(&holding()).unwrap();
+        state.add_totals(2, 1).unwrap();
+        identity
+    };
+    let mut first: Vec<Identity> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..20).map(|_| scope.spawn(start)).collect();
+        threads.into_iter().map(|it| it.join().unwrap()).collect()
+    });
+    first.sort_by_key(|identity| identity.slot);
+    let keys: Vec<_> = first.into_iter().map(|it| it.secret_key).collect();
+    assert_eq!(keys.iter().collect::<BTreeSet<_>>().len(), 20);
+
+    let state = StateDir::open(&path).unwrap();
+    let second: Vec<_> = (0..20).map(|_| state.claim_identity().unwrap()).collect();
+    assert!(second.iter().map(|it| it.secret_key).eq(keys));
+    assert_eq!(state.totals().unwrap(), (40, 20));
+}
+
+#[test]
+fn d7_a_copied_folder_is_another_node_on_another_machine() {
+    let (_folder, state) = state();
+    let key = |machine, host| state.claim_identity_on(machine, host).unwrap().secret_key;
+    assert_eq!(key(b"one", b"a"), key(b"one", b"a"));
+    assert_ne!(key(b"one", b"a"), key(b"two", b"a"));
+    assert_ne!(key(b"one", b"a"), key(b"one", b"b"));
+}
+
+#[cfg(unix)]
+#[test]
+fn secrets_are_private() {
+    use std::os::unix::fs::MetadataExt;
+
+    let (_folder, state) = state();
+    state.claim_identity().unwrap();
+    state.add_group(&group("office", 1)).unwrap();
+    let mode = |path: PathBuf| fs::metadata(path).unwrap().mode() & 0o777;
+    assert_eq!(mode(state.path.clone()), 0o700);
+    assert_eq!(mode(state.path.join("identity.json")), 0o600);
+    assert_eq!(mode(state.group_path("office")), 0o600);
+}
+
+#[test]
+fn groups_are_named_without_case_and_never_replaced() {
+    let (_folder, state) = state();
+    let odd = group(&"../\0CON".repeat(100), 3);
+    for group in [&group("Büro", 1), &group("BÜRO", 1), &odd] {
+        state.add_group(group).unwrap();
+    }
+    assert!(matches!(state.add_group(&group("büro", 2)), Err(Error::GroupExists { .. })));
+    assert_eq!(state.groups().entries, [odd, group("Büro", 1)]);
+    let before = state.groups_changed_at();
+    assert!(state.remove_group("büro").unwrap());
+    assert_ne!(state.groups_changed_at(), before);
+    assert!(!state.remove_group("büro").unwrap());
+}
+
+#[test]
+fn damage_costs_one_entry_and_a_key_is_never_replaced() {
+    let (_folder, state) = state();
+    state.add_group(&group("sound", 1)).unwrap();
+    let (identity, broken) = (state.path.join("identity.json"), state.group_path("broken"));
+    for damage in ["", r#"{"version":1,"name":"broken","secret":"AAAA"}"#] {
+        for path in [&identity, &broken, &state.path.join("totals.json")] {
+            fs::write(path, damage).unwrap();
+        }
+        let groups = state.groups();
+        assert_eq!(groups.entries, [group("sound", 1)]);
+        assert!(matches!(groups.problems[..], [Error::Damaged { .. }]));
+        assert!(matches!(state.claim_identity(), Err(Error::Damaged { .. })));
+        assert!(matches!(state.add_group(&group("broken", 2)), Err(Error::Damaged { .. })));
+        for path in [&identity, &broken] {
+            assert_eq!(fs::read_to_string(path).unwrap(), damage);
+        }
+        state.add_totals(1, 2).unwrap();
+        assert_eq!(state.totals().unwrap(), (1, 2));
+    }
+}
+
+#[test]
+fn a_newer_format_is_refused_and_left_untouched() {
+    let (_folder, state) = state();
+    state.add_group(&group("office", 1)).unwrap();
+    let key = state.save_holding(&holding()).unwrap();
+    let paths = [
+        state.path.join("identity.json"),
+        state.path.join("totals.json"),
+        state.group_path("office"),
+        state.holding_path(&key),
+    ];
+    let newer = r#"{"version":2}"#;
+    paths.iter().for_each(|path| fs::write(path, newer).unwrap());
+    for refused in [
+        state.claim_identity().map(drop),
+        state.add_totals(1, 1),
+        state.add_group(&group("office", 1)),
+        state.remove_group("office").map(drop),
+        state.load_holding(&key).map(drop),
+        state.save_holding(&holding()).map(drop),
+        state.remove_holding(&key),
+    ] {
+        assert!(matches!(refused, Err(Error::NewerFormat { version: 2, .. })));
+    }
+    assert!(paths.iter().all(|path| fs::read_to_string(path).unwrap() == newer));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_holding_keeps_a_path_of_any_bytes() {
+    let (_folder, state) = state();
+    let path = platform::os_str(b"/caf\xe9").unwrap().into();
+    let holding = Holding { path, ..holding() };
+    let key = state.save_holding(&holding).unwrap();
+    assert_eq!(state.load_holding(&key).unwrap(), holding);
+    let before = state.holdings_changed_at();
+    state.remove_holding(&key).unwrap();
+    assert_ne!(state.holdings_changed_at(), before);
+    assert!(state.holding_keys().unwrap().is_empty());
+    assert!(matches!(state.load_holding(&key), Err(Error::Missing { .. })));
+}
+
+#[test]
+fn only_abandoned_partials_are_cleared() {
+    let (_state_folder, state) = state();
+    let (folder, target) = scratch();
+    fs::write(&target, "mine").unwrap();
+    let (staging, prepared) = stage(&target, true, &Manifest::single("file", 8));
+    prepared.store.write(0, b"half").unwrap();
+    state.note_partial(&target).unwrap();
+    state.note_partial(&folder.path().join("gone")).unwrap();
+
+    let [running] = &state.partials().entries[..] else { panic!("expected one partial") };
+    assert_eq!((&running.target, running.length), (&target, Some(8)));
+    assert!(running.in_use && running.staged_bytes >= 4);
+    assert_eq!(names_in(state.path.join("partials")).len(), 1);
+    assert!(matches!(state.clear_partial(running), Err(Error::Partial(disk::Error::Busy { .. }))));
+
+    drop(staging);
+    assert!(!state.partials().entries[0].in_use);
+    state.clear_partial(running).unwrap();
+    assert_eq!(names_in(&folder), ["target"]);
+    assert!(names_in(state.path.join("partials")).is_empty());
+}
+
+#[test]
+fn a_state_folder_of_format_1_opens() {
+    let folder = fixture("state");
+    let state = StateDir::open(&folder).unwrap();
+    let key = state.claim_identity_on(b"machine", b"host").unwrap().secret_key;
+    assert_eq!(
+        data_encoding::HEXLOWER.encode(&key),
+        "d01f02ed56901fbe0082a8466d48bdaef1c2cf040f596e061c8404c122316729"
+    );
+    assert_eq!(state.groups().entries, [group("Office", 1)]);
+    assert_eq!(state.holding_keys().unwrap().len(), 2);
+    for holding in [holding(), folder_holding()] {
+        assert_eq!(state.load_holding(&holding.key()).unwrap(), holding);
+    }
+    assert_eq!(state.totals().unwrap(), (3000, 1000));
+    // The note is understood, and then dropped because its staging folder is not here.
+    assert!(state.partials().problems.is_empty());
+    assert!(names_in(folder.path().join("partials")).is_empty());
+}
