@@ -188,7 +188,7 @@ impl<A: Aead> Direction<A> {
 
     fn advance(&mut self) {
         self.counter += 1;
-        if self.counter % RECORDS_PER_KEY == 0 {
+        if self.counter.is_multiple_of(RECORDS_PER_KEY) {
             // REKEY, from section 4.2 of the Noise specification.
             let mut key = Zeroizing::new([0; 32]);
             self.aead.seal(&self.cipher.nonce(u64::MAX), &[], &mut *key);
