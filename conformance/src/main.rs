@@ -1,0 +1,31 @@
+//! The `lanfirst-conformance` command. Each subcommand has a module under `commands`.
+
+use std::error::Error;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+mod commands {
+    pub mod run;
+}
+
+/// The exit status of a command that ran, or why it could not run.
+type Outcome = Result<ExitCode, Box<dyn Error>>;
+
+/// Tests implementations of BEP 6 and of the lanfirst protocol.
+#[derive(Parser)]
+#[command(version)]
+enum Command {
+    /// Runs the test vectors against lanfirst's core or another program.
+    Run(commands::run::Args),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(args) => commands::run::main(args),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("error: {error}");
+        ExitCode::from(2)
+    })
+}
