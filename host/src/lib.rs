@@ -2,6 +2,9 @@
 
 #[allow(dead_code, unused_imports)]
 mod disk;
+#[cfg(feature = "http")]
+#[allow(dead_code, unused_imports)]
+mod http;
 #[allow(dead_code, unused_imports)]
 mod state;
 pub mod text;
