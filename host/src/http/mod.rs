@@ -12,6 +12,8 @@ mod limit;
 mod proxy;
 mod reply;
 mod retry;
+#[cfg(test)]
+mod tests;
 mod transfer;
 
 use std::io::Read;
@@ -144,7 +146,7 @@ impl Origin {
         let mut request = Request { method: Method::HEAD, ..Request::get(PATIENCE) };
         loop {
             retry.wait_for_origin()?;
-            let reply = self.resolve(&request, cancel)?;
+            let mut reply = self.resolve(&request, cancel)?;
             if reply.is_busy() {
                 retry.busy(reply.retry_after(), reply.error())?;
                 continue;
@@ -156,7 +158,11 @@ impl Origin {
             }
             let length = match reply.status() {
                 200 => reply.length(),
-                206 => reply.content_range()?.total,
+                206 => {
+                    // Taking the one byte frees the connection for the download.
+                    let _ = reply.body().read(&mut [0]);
+                    reply.content_range()?.total
+                }
                 416 => Some(0),
                 _ => return Err(reply.error()),
             };
@@ -211,8 +217,9 @@ impl Origin {
         Ok(reply)
     }
 
-    fn forget_redirects(&self) {
-        *lock(&self.resolved) = None;
+    /// Returns whether there were any.
+    fn forget_redirects(&self) -> bool {
+        lock(&self.resolved).take().is_some()
     }
 
     fn get_small(&self, max_bytes: usize) -> Result<Vec<u8>, Error> {

@@ -83,8 +83,11 @@ impl Reply {
         self.list(header::TRANSFER_ENCODING).any(|coding| coding == "chunked")
     }
 
-    pub(super) fn is_encoded(&self) -> bool {
-        self.list(header::CONTENT_ENCODING).any(|coding| coding != "identity")
+    /// What is compressed as it is sent need not come out the same twice, whatever its validator says.
+    pub(super) fn is_encoded_on_demand(&self) -> bool {
+        self.status() == 200
+            && self.length().is_none()
+            && self.list(header::CONTENT_ENCODING).any(|coding| coding != "identity")
     }
 
     pub(super) fn is_private(&self) -> bool {

@@ -44,6 +44,11 @@ impl<'a> Retry<'a> {
         self.retries = 0;
     }
 
+    /// Whether an attempt has already failed since the last progress.
+    pub(super) fn is_retrying(&self) -> bool {
+        self.retries > 0
+    }
+
     /// How long the next attempt may stay silent.
     pub(super) fn time_left(&self) -> Duration {
         self.give_up_at.saturating_sub(self.clock.now()).max(SHORTEST_ATTEMPT)
@@ -76,7 +81,7 @@ impl<'a> Retry<'a> {
 
     fn next_backoff(&mut self, error: Error) -> Result<Duration, Error> {
         // The first failure is always retried: one stalled connection can use up all the time.
-        if self.retries == MAX_RETRIES || (self.retries > 0 && self.clock.now() >= self.give_up_at) {
+        if self.retries == MAX_RETRIES || (self.is_retrying() && self.clock.now() >= self.give_up_at) {
             return Err(error);
         }
         log::debug!("asking the origin again: {error}");

@@ -80,17 +80,30 @@ impl<'a> Transfer<'a> {
             match self.attempt(wanted) {
                 Ok(()) => {}
                 Err(error) if error.is_transient() => {
-                    let received = self.wanted().map_or(0, |wanted| wanted.start);
-                    if matches!(self.kind, Kind::Plain { resumable: false }) && received > 0 {
-                        return Err(Error::Cut { received });
+                    self.check_resumable()?;
+                    // One cut is no reason to leave a mirror, and the next may have other validators.
+                    if self.retry.is_retrying() {
+                        self.origin.forget_redirects();
                     }
-                    self.origin.forget_redirects();
                     self.retry.failed(error)?;
+                }
+                // An expired link may lead to some other page instead of failing.
+                Err(Error::Changed) if !self.retry.is_retrying() && self.origin.forget_redirects() => {
+                    self.retry.failed(Error::Changed)?;
                 }
                 Err(error) => return Err(error),
             }
         }
         Ok(())
+    }
+
+    fn check_resumable(&self) -> Result<(), Error> {
+        match (self.kind, self.wanted()) {
+            (Kind::Plain { resumable: false }, Some(wanted)) if wanted.start > 0 => {
+                Err(Error::Cut { received: wanted.start })
+            }
+            _ => Ok(()),
+        }
     }
 
     /// The one range that covers all that is missing.
@@ -112,7 +125,8 @@ impl<'a> Transfer<'a> {
     }
 
     /// Makes one request. `Ok` means progress, a pause or the end.
-    fn attempt(&mut self, wanted: Range<u64>) -> Result<(), Error> {
+    fn attempt(&mut self, mut wanted: Range<u64>) -> Result<(), Error> {
+        self.check_resumable()?;
         if let Some(left) = self.retry.pause_left() {
             self.emit(Flow::Waiting(left));
             if self.missing.is_empty() {
@@ -123,9 +137,10 @@ impl<'a> Transfer<'a> {
         let is_fresh = matches!(self.kind, Kind::Plain { .. }) && wanted.start == 0;
         if is_fresh {
             (self.length, self.validator) = (None, None);
-            self.set_missing(Some(0..UNKNOWN_END));
+            wanted = 0..UNKNOWN_END;
+            self.set_missing([wanted.clone()]);
         }
-        let request = self.request(&self.wanted().unwrap_or(wanted.clone()));
+        let request = self.request(&wanted);
         let mut reply = self.origin.request(&request, self.cancel)?;
         let (body, total) = match reply.status() {
             200 => (0..reply.length().or(self.length).unwrap_or(UNKNOWN_END), reply.length()),
@@ -135,18 +150,16 @@ impl<'a> Transfer<'a> {
             _ => return Err(reply.error()),
         };
         if is_fresh {
-            self.adopt(&reply, total);
-        } else {
-            self.check_version(&reply, &body, total)?;
+            self.adopt(&reply);
+        } else if !self.is_same_version(&reply, &body, total, wanted.start) {
+            return Err(Error::Changed);
         }
-        if reply.status() == 206 {
-            if !body.contains(&wanted.start) {
-                return Err(reply.bad("a different part than was asked for"));
-            }
-            // Without the total, the end of a part says nothing about the end of the file.
-            self.length = self.length.or(total);
-            self.set_missing(self.missing.clone());
-        } else if request.range.is_some() {
+        if reply.status() == 206 && !body.contains(&wanted.start) {
+            return Err(reply.bad("a different part than was asked for"));
+        }
+        self.length = self.length.or(total);
+        self.set_missing(self.missing.clone());
+        if reply.status() == 200 && request.range.is_some() {
             self.widen(wanted.start);
         }
         self.receive(&mut reply, body)
@@ -171,24 +184,19 @@ impl<'a> Transfer<'a> {
     }
 
     /// Makes this answer's version the expected one.
-    fn adopt(&mut self, reply: &Reply, total: Option<u64>) {
-        (self.length, self.validator) = (total, reply.validator());
-        self.set_missing(Some(0..UNKNOWN_END));
-        // What is compressed on demand need not come out the same twice.
-        let is_stable = total.is_some() || !reply.is_encoded();
-        self.kind = Kind::Plain { resumable: is_stable && self.validator.is_some() };
+    fn adopt(&mut self, reply: &Reply) {
+        self.validator = reply.validator();
+        self.kind = Kind::Plain { resumable: self.validator.is_some() && !reply.is_encoded_on_demand() };
     }
 
-    fn check_version(&self, reply: &Reply, body: &Range<u64>, total: Option<u64>) -> Result<(), Error> {
-        let same_length = self.length.is_none_or(|length| body.end <= length && total.is_none_or(|n| n == length));
-        let same_validator = self.validator.as_ref().is_none_or(|validator| reply.is_version(validator));
-        // A plain download has no hash to fall back on.
-        let is_shown = !matches!(self.kind, Kind::Plain { resumable: false });
-        match (same_length && same_validator, is_shown) {
-            (true, true) => Ok(()),
-            (true, false) => Err(Error::Cut { received: self.wanted().map_or(0, |wanted| wanted.start) }),
-            (false, _) => Err(Error::Changed),
-        }
+    fn is_same_version(&self, reply: &Reply, body: &Range<u64>, total: Option<u64>, next: u64) -> bool {
+        let length_fits = match self.length {
+            Some(length) => body.end <= length && total.is_none_or(|total| total == length),
+            None => total.is_none_or(|total| total >= next),
+        };
+        length_fits
+            && !reply.is_encoded_on_demand()
+            && self.validator.as_ref().is_none_or(|validator| reply.is_version(validator))
     }
 
     /// Takes the whole file, since it is coming anyway. This call has delivered its range up to `next`.
@@ -221,10 +229,6 @@ impl<'a> Transfer<'a> {
             }
             self.deliver(offset, &buffer[..count]);
             offset = end;
-        }
-        // An empty body where bytes of a file of unknown length were already delivered.
-        if body.is_empty() && !self.missing.is_empty() {
-            return Err(Error::Changed);
         }
         Ok(())
     }

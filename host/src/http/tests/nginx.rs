@@ -1,0 +1,94 @@
+//! The client against real nginx.
+
+use std::fs;
+use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::{Child, Command};
+
+use super::*;
+
+const CONFIG: &str = "
+daemon off;
+master_process off;
+pid nginx.pid;
+events {}
+http {
+    access_log off; log_not_found off;
+    client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp; uwsgi_temp_path temp; scgi_temp_path temp;
+    gzip on; gzip_types *; gzip_vary on;
+    server {
+        listen ADDRESS;
+        root files;
+        location /rangeless/ { alias files/; max_ranges 0; }
+        location /dated/ { alias files/; etag off; }
+        location = /latest { absolute_redirect off; return 302 '/я 1%25+%23.bin'; }
+    }
+}";
+
+struct Nginx(Child, SocketAddr);
+
+impl Nginx {
+    fn start(prefix: &Path) -> Self {
+        let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+        fs::write(prefix.join("nginx.conf"), CONFIG.replace("ADDRESS", &address.to_string())).unwrap();
+        let child = Command::new("nginx").args(["-e", "stderr", "-c", "nginx.conf", "-p"]).arg(prefix).spawn();
+        let nginx = Self(child.expect("nginx is on the PATH"), address);
+        let is_up = (0..500).any(|_| {
+            std::thread::sleep(Duration::from_millis(10));
+            TcpStream::connect(address).is_ok()
+        });
+        assert!(is_up, "nginx did not start");
+        nginx
+    }
+
+    fn origin(&self, path: &str) -> Origin {
+        open(&format!("http://{}{path}", self.1), loopback()).unwrap()
+    }
+}
+
+impl Drop for Nginx {
+    fn drop(&mut self) {
+        let _ = self.0.kill();
+        let _ = self.0.wait();
+    }
+}
+
+#[test]
+#[ignore = "needs nginx"]
+fn nginx_serves_ranges_versions_and_odd_names() {
+    let prefix = tempfile::tempdir().unwrap();
+    let path = prefix.path().join("files/я 1%+#.bin");
+    fs::create_dir(prefix.path().join("files")).unwrap();
+    fs::write(&path, &version(1).bytes).unwrap();
+    fs::write(prefix.path().join("files/empty"), b"").unwrap();
+    let nginx = Nginx::start(prefix.path());
+    let probed = |path: &str| {
+        let origin = nginx.origin(path);
+        let probe = origin.probe(&NEVER).unwrap();
+        assert_eq!((probe.length, probe.private, probe.validator.is_some()), (Some(LENGTH), false, true));
+        (origin, File { etag: probe.validator, ..version(1) })
+    };
+
+    let honouring = ["/я 1%+%23.bin", "/latest", "/dated/я 1%+%23.bin"].map(probed);
+    for (origin, file) in &honouring {
+        assert_eq!(fetch_exactly(origin, 123..700_000, file).ranges_ignored, 0);
+        fetch_exactly(origin, 0..LENGTH, file);
+        stream_exactly(origin, file);
+    }
+
+    let (origin, file) = probed("/rangeless/я 1%+%23.bin");
+    let (result, received) = fetch(&origin, 500..600, &file);
+    assert_eq!((result, received.ranges_ignored, received.parts_of(&file)), (Ok(()), 1, vec![(0, LENGTH)]));
+
+    assert_eq!(nginx.origin("/empty").probe(&NEVER).unwrap().length, Some(0));
+    assert_eq!(nginx.origin("/missing").probe(&NEVER), Err(Error::NotFound));
+
+    // nginx makes both validators from the modification time, in whole seconds.
+    fs::write(&path, &version(2).bytes).unwrap();
+    let earlier = httpdate::parse_http_date(DATE).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_modified(earlier).unwrap();
+    for (origin, file) in &honouring {
+        let (result, received) = fetch(origin, 123..700_000, file);
+        assert_eq!((result, received.runs.len()), (Err(Error::Changed), 0));
+    }
+}
