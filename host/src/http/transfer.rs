@@ -221,7 +221,7 @@ impl<'a> Transfer<'a> {
             }
             let end = offset.saturating_add(count as u64);
             // The last bytes are held back until the body is seen to end with them.
-            if end > body.end || (end == body.end && read(reply, &mut [0])? > 0) {
+            if end > body.end || (end == body.end && goes_on(reply)?) {
                 return Err(wrong_length(reply));
             }
             if let Some(limit) = &shared.limit {
@@ -262,6 +262,14 @@ impl<'a> Transfer<'a> {
 fn read(reply: &mut Reply, buffer: &mut [u8]) -> Result<usize, Error> {
     let result = reply.body().read(buffer);
     result.map_err(|error| Error::from_client(error.into(), reply.url()))
+}
+
+/// Whether a body holds more than was expected. A part states its extent, so a cut just after it loses nothing.
+fn goes_on(reply: &mut Reply) -> Result<bool, Error> {
+    match read(reply, &mut [0]) {
+        Err(_) if reply.status() == 206 => Ok(false),
+        result => Ok(result? > 0),
+    }
 }
 
 fn wrong_length(reply: &Reply) -> Error {
