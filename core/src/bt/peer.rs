@@ -206,8 +206,9 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
                         self.forgotten = self.forgotten.checked_sub(1).ok_or(Violation::UnrequestedPiece)?;
                     }
                 }
-                if self.receiving && data.is_last() {
-                    self.take_sent(block);
+                // If the request made room while its block arrived, this was its one answer.
+                if self.receiving && data.is_last() && self.take_sent(block, false).is_none() {
+                    self.forgotten = self.forgotten.saturating_sub(1);
                 }
                 self.receiving.then_some(PeerEvent::Data { block, data })
             }
@@ -406,7 +407,7 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
     }
 
     fn handle_reject<'a>(&mut self, block: Block) -> Result<Option<PeerEvent<'a>>, Violation> {
-        let Some(sent) = self.take_sent(block) else {
+        let Some(sent) = self.take_sent(block, true) else {
             self.forgotten = self.forgotten.checked_sub(1).ok_or(Violation::UnrequestedReject)?;
             return Ok(None);
         };
@@ -420,8 +421,11 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
         Ok(Some(PeerEvent::Rejected(block)))
     }
 
-    fn take_sent(&mut self, block: Block) -> Option<Sent> {
-        let place = self.sent.iter().position(|sent| sent.block == block)?;
+    /// A block may be requested again after a Cancel that is never answered. So its data ends the
+    /// wanted request first, and a Reject the `cancelled` one.
+    fn take_sent(&mut self, block: Block, cancelled: bool) -> Option<Sent> {
+        let matches = self.sent.iter().enumerate().filter(|(_, sent)| sent.block == block);
+        let (place, _) = matches.min_by_key(|(_, sent)| sent.cancelled != cancelled)?;
         Some(self.sent.remove(place))
     }
 
