@@ -43,13 +43,15 @@ pub struct Lookup {
     target: Id,
     /// Closest first.
     candidates: Vec<(Contact, State), CANDIDATES>,
+    /// Kept apart, since closer contacts may push one that was asked out of the candidates.
+    fresh: Vec<(Id, Instant), PARALLEL>,
     requests: u32,
 }
 
 impl Lookup {
     /// A lookup that knows nobody yet.
     pub fn new(target: Id) -> Self {
-        Self { target, candidates: Vec::new(), requests: 0 }
+        Self { target, candidates: Vec::new(), fresh: Vec::new(), requests: 0 }
     }
 
     /// What it looks for.
@@ -81,6 +83,8 @@ impl Lookup {
     pub fn handle_asked(&mut self, now: Instant, id: &Id) {
         self.requests = self.requests.saturating_add(1);
         self.set(id, State::Asked(now));
+        self.fresh.retain(|&(_, at)| now - at < PATIENCE);
+        let _ = self.fresh.push((*id, now));
     }
 
     /// `id` has answered.
@@ -114,13 +118,11 @@ impl Lookup {
     }
 
     fn fresh_requests(&self, now: Instant) -> impl Iterator<Item = Instant> {
-        self.candidates.iter().filter_map(move |(_, state)| match *state {
-            State::Asked(at) if now - at < PATIENCE => Some(at),
-            _ => None,
-        })
+        self.fresh.iter().map(|&(_, at)| at).filter(move |&at| now - at < PATIENCE)
     }
 
     fn set(&mut self, id: &Id, new: State) {
+        self.fresh.retain(|(asked, _)| asked != id);
         if let Some((_, state)) = self.candidates.iter_mut().find(|(contact, _)| contact.id == *id) {
             *state = new;
         }
