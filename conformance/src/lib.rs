@@ -1,4 +1,5 @@
 //! Tools that test an implementation of BEP 6 or of the lanfirst protocol, or a driver of its core.
 
 pub mod fuzz;
+pub mod probe;
 pub mod strategies;

@@ -6,6 +6,7 @@ use std::process::ExitCode;
 use clap::Parser;
 
 mod commands {
+    pub mod probe;
     pub mod run;
 }
 
@@ -18,11 +19,14 @@ type Outcome = Result<ExitCode, Box<dyn Error>>;
 enum Command {
     /// Runs the test vectors against lanfirst's core or another program.
     Run(commands::run::Args),
+    /// Plays a peer against your own seeding BitTorrent client, and judges each rule of BEP 6.
+    Probe(commands::probe::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => commands::run::main(args),
+        Command::Probe(args) => commands::probe::main(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");
