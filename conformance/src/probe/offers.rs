@@ -11,7 +11,7 @@ use super::{Derivation, Error, Judgement, Probe, requests};
 /// Rule 10.
 pub(super) fn honoured(probe: &Probe, main: &mut Connection) -> Result<Judgement, Error> {
     let offered = main.offered();
-    // The first was requested before, and a piece that was sent may be refused.
+    // The others may have been requested before, and a piece that was sent may be refused.
     let Some(&piece) = offered.range(..probe.layout.pieces()).next_back() else {
         return Ok(match main.is_closed() {
             true => Judgement::unseen("it closed the connection early"),

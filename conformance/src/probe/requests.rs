@@ -14,20 +14,20 @@ const BURST_WHILE_CHOKED: usize = 4;
 
 /// Rule 2. It also gives the number of requests that the client queued without a Reject.
 pub(super) fn one_answer_each(probe: &Probe, main: &mut Connection) -> Result<(Judgement, usize), Error> {
-    let blocks = ordinary_blocks(probe, main, if main.is_choked() { BURST_WHILE_CHOKED } else { BURST });
+    let blocks = if main.is_choked() { blocks_while_choked(probe, main) } else { ordinary_blocks(probe, main, BURST) };
     let plain = exchange(probe, main, &blocks, [])?;
     let room = blocks.iter().take_while(|&&block| plain.contains(&Seen::Piece(block))).count();
     if let Some(fault) = miscount(main, &blocks, &plain, Judgement::must, "requests") {
         return Ok((fault, room));
     }
     if room == 0 {
-        return Ok((Judgement::pass("one Reject for each request; it queued none that we could cancel"), room));
+        return Ok((Judgement::pass("one answer each; it queued none that we could cancel"), room));
     }
     // The BEP guarantees one answer, but says only "should" of a cancelled request.
     let blocks = &blocks[..room];
     let cancelled = exchange(probe, main, blocks, blocks[room / 2..].iter().copied().map(Message::Cancel))?;
     let fault = miscount(main, blocks, &cancelled, Judgement::should, "requests, of which half were cancelled,");
-    Ok((fault.unwrap_or_else(|| Judgement::pass("one answer for each request, cancelled or not")), room))
+    Ok((fault.unwrap_or_else(|| Judgement::pass("one each, cancelled or not")), room))
 }
 
 /// Rules 3 and 7. Losing interest is the only way for a peer to bring a Choke on itself.
@@ -114,6 +114,14 @@ pub(super) fn exchange(
     }
     connection.listen()?;
     Ok(connection.seen()[start..].to_vec())
+}
+
+/// Allowed blocks if there are any, since some clients close on others. The last offer is kept for rule 10.
+fn blocks_while_choked(probe: &Probe, connection: &Connection) -> Vec<Block> {
+    let offered = connection.offered();
+    let allowed = offered.iter().rev().skip(1).flat_map(|&piece| probe.blocks(piece));
+    let allowed: Vec<_> = allowed.take(BURST_WHILE_CHOKED).collect();
+    if allowed.is_empty() { ordinary_blocks(probe, connection, BURST_WHILE_CHOKED) } else { allowed }
 }
 
 /// Blocks outside the allowed-fast set, unless it has every piece.
