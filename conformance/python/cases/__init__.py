@@ -1,0 +1,1 @@
+"""The vectors, by subject. Each module builds inputs together with the answers that a specification demands."""
