@@ -1,0 +1,1 @@
+"""The protocol as docs/protocol.md gives it, in the standard library alone."""
