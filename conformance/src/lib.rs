@@ -3,3 +3,4 @@
 pub mod fuzz;
 pub mod probe;
 pub mod strategies;
+pub mod suite;

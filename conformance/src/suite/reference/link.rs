@@ -1,0 +1,128 @@
+use aes_gcm::{AeadInOut, Aes256Gcm, KeyInit};
+use lanfirst_core::GroupKeys;
+use lanfirst_core::link::{
+    Aead, ChaCha20Poly1305, Cipher, Error, Handshake, Hello, Identity, Link, RECORD_HEADER, RECORD_OVERHEAD, Role,
+    Session,
+};
+use serde_json::json;
+
+use super::{Answer, Input, Stop, bad, hex, refuse};
+
+pub(super) fn run(input: Input<'_>) -> Answer {
+    let mut end = End::start(input)?;
+    for chunk in input.byte_strings("chunks")? {
+        if let Err(error) = end.receive(&chunk) {
+            return Err(Stop::Refused(json!({"reason": error.to_string(), "sent": hex(&end.sent)})));
+        }
+    }
+    let Some((session, link)) = &mut end.established else {
+        return Ok(json!({"sent": hex(&end.sent), "session": null}));
+    };
+    for _ in 0..input.get::<u32>("discard")? {
+        link.sealer.seal(&mut [0; RECORD_OVERHEAD], 0).map_err(refuse)?;
+    }
+    let mut sealed = Vec::new();
+    for plaintext in input.byte_strings("seal")? {
+        let mut record = vec![0; plaintext.len() + RECORD_OVERHEAD];
+        record[RECORD_HEADER..][..plaintext.len()].copy_from_slice(&plaintext);
+        link.sealer.seal(&mut record, plaintext.len()).map_err(refuse)?;
+        sealed.push(hex(&record));
+    }
+    let session = json!({
+        "peer": hex(&session.peer.0),
+        "nonce": hex(&session.hello.nonce.to_be_bytes()),
+        "port": session.hello.port,
+        "handshake_hash": hex(&session.hash),
+        "cipher": if session.cipher == Cipher::Aes256Gcm { "aes256gcm" } else { "chacha20poly1305" },
+        "record_size": session.max_record,
+    });
+    Ok(json!({"sent": hex(&end.sent), "session": session, "opened": end.opened, "sealed": sealed}))
+}
+
+pub(super) fn verify_proof(input: Input<'_>) -> Answer {
+    let group = GroupKeys::new(&input.array("secret")?);
+    let holds = group.verify_proof(&input.array("handshake_hash")?, role(input, "sender")?, &input.array("proof")?);
+    if holds { Ok(json!({})) } else { Err(refuse("not this group's proof")) }
+}
+
+fn role(input: Input<'_>, key: &str) -> Answer<Role> {
+    match input.text(key)? {
+        "initiator" => Ok(Role::Initiator),
+        "responder" => Ok(Role::Responder),
+        _ => Err(bad(key)),
+    }
+}
+
+struct End {
+    groups: Vec<GroupKeys>,
+    handshake: Handshake,
+    established: Option<(Session, Link<Box<dyn Aead>>)>,
+    unread: Vec<u8>,
+    sent: Vec<u8>,
+    opened: Vec<String>,
+}
+
+impl End {
+    fn start(input: Input<'_>) -> Answer<Self> {
+        let fields = input.field("hello");
+        let mut hello = Hello::new(fields.token("nonce")?, fields.get("port")?);
+        (hello.max_record, hello.aes) = (fields.get("record_size")?, fields.get("aes")?);
+        let (identity, ephemeral) = (Identity::new(input.array("static_key")?), input.array("ephemeral_key")?);
+        let groups = input.groups()?;
+        let mut handshake = match (role(input, "role")?, groups.first()) {
+            (Role::Initiator, Some(group)) => Handshake::initiator(&identity, group, hello, ephemeral),
+            (Role::Initiator, None) => return Err(bad("secrets")),
+            (Role::Responder, _) => Handshake::responder(&identity, hello, ephemeral),
+        };
+        let sent = handshake.poll_transmit().into_iter().flatten().collect();
+        Ok(Self { groups, handshake, established: None, unread: Vec::new(), sent, opened: Vec::new() })
+    }
+
+    fn receive(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.unread.extend(bytes);
+        loop {
+            let consumed = if let Some((_, link)) = &mut self.established {
+                let Some(record) = link.opener.open(&mut self.unread)? else { return Ok(()) };
+                self.opened.push(hex(&self.unread[record.plaintext]));
+                record.consumed
+            } else {
+                let consumed = self.handshake.handle_bytes(&self.unread, &self.groups)?;
+                if consumed == 0 {
+                    return Ok(());
+                }
+                self.sent.extend(self.handshake.poll_transmit().into_iter().flatten());
+                self.established = self.handshake.session().map(|session| {
+                    let link = Link::new(&session, |key| keyed(session.cipher, key));
+                    (session, link)
+                });
+                consumed
+            };
+            self.unread.drain(..consumed);
+        }
+    }
+}
+
+fn keyed(cipher: Cipher, key: &[u8; 32]) -> Box<dyn Aead> {
+    match cipher {
+        Cipher::Aes256Gcm => Box::new(Aes(Aes256Gcm::new(key.into()))),
+        _ => Box::new(ChaCha20Poly1305::new(key)),
+    }
+}
+
+/// The core picks the nonces and keys for AES-256-GCM, but leaves the cipher to its host.
+struct Aes(Aes256Gcm);
+
+impl Aead for Aes {
+    fn seal(&self, nonce: &[u8; 12], associated: &[u8], text: &mut [u8]) -> [u8; 16] {
+        let tag = self.0.encrypt_inout_detached(nonce.into(), associated, text.into());
+        tag.expect("a record is far below the cipher's limit").into()
+    }
+
+    fn open(&self, nonce: &[u8; 12], associated: &[u8], text: &mut [u8], tag: &[u8; 16]) -> bool {
+        self.0.decrypt_inout_detached(nonce.into(), associated, text.into(), tag.into()).is_ok()
+    }
+
+    fn set_key(&mut self, key: &[u8; 32]) {
+        self.0 = Aes256Gcm::new(key.into());
+    }
+}
