@@ -65,7 +65,7 @@ pub struct Announcement {
     pub nonce: u64,
     /// The TCP port on which the sender accepts links.
     pub port: u16,
-    /// How many announcements before this one went unanswered.
+    /// Zero for a group's routine announcement; else which try of a search this is.
     pub round: u8,
 }
 

@@ -6,6 +6,9 @@ extern crate alloc;
 #[cfg(test)]
 extern crate std;
 
+#[macro_use]
+mod macros;
+
 pub mod announce;
 pub mod bencode;
 pub mod bt;
@@ -16,6 +19,8 @@ mod id;
 pub mod kad;
 mod layout;
 pub mod link;
+#[cfg(feature = "alloc")]
+pub mod node;
 pub mod pool;
 mod time;
 pub mod torrent;

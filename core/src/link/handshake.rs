@@ -143,6 +143,7 @@ impl Handshake {
             let hello = read(state, message, &mut buffer).and_then(|bytes| Hello::decode(bytes).ok_or(Error::Hello));
             self.theirs = Some(hello.inspect_err(|_| self.state = None)?);
         }
+        debug!("{:?} read a handshake message of {:?} bytes", self.role, length);
         Ok(PREFIX + length)
     }
 

@@ -79,10 +79,9 @@ impl Staging {
         };
         let part = self.folder.part();
         let earlier = self.folder.record()?;
-        let resumed =
-            earlier.as_ref().is_none_or(|earlier| *earlier == record)
-                && fs::symlink_metadata(&part)
-                    .is_ok_and(|found| if manifest.is_folder { found.is_dir() } else { found.is_file() });
+        let resumed = earlier.as_ref().is_none_or(|earlier| *earlier == record)
+            && fs::symlink_metadata(&part)
+                .is_ok_and(|found| if manifest.is_folder { found.is_dir() } else { found.is_file() });
         if !resumed {
             self.folder.remove_data()?;
         }

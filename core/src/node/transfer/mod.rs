@@ -1,0 +1,262 @@
+//! One share or download, with its channels. It knows connections only by their IDs.
+//!
+//! A download passes through the [`Stage`]s in order. Each of its pieces is in exactly one place:
+//! the picker while nobody works on it, the active list until it is verified, and then `have`.
+
+mod active;
+mod bits;
+mod channel;
+mod claims;
+mod download;
+mod looks;
+mod metadata;
+mod origin;
+mod pace;
+mod picker;
+mod requests;
+mod resolve;
+mod tally;
+mod upload;
+mod verify;
+mod wire;
+
+use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
+use alloc::vec::Vec;
+use core::ops::Range;
+
+pub(super) use self::channel::Terms;
+pub(super) use self::upload::Upload;
+use self::{bits::Bits, channel::Channel};
+use super::context::{Context, Order};
+use super::{ConnId, Content, Event, Failure, Job, Progress, TransferId, Write};
+use crate::kad::Version;
+use crate::{Id, Instant, Layout};
+
+/// Where arriving content goes.
+pub(super) type Sink<'a> = dyn FnMut(Write, &[u8]) + 'a;
+
+pub(super) struct Transfer {
+    id: TransferId,
+    goal: Goal,
+    stage: Stage,
+    /// The content ID, which may be known before the content's layout.
+    key: Option<Id>,
+    content: Option<Content>,
+    /// One group, or none; several only until a holder is found.
+    groups: Vec<Id>,
+    have: Bits,
+    channels: BTreeMap<ConnId, Box<Channel>>,
+    tally: tally::Tally,
+    serving: upload::Serving,
+    pub(super) looks: looks::Looks,
+    metadata: Option<metadata::Incoming>,
+    picker: picker::Picker,
+    active: active::ActiveList,
+    origin: origin::Origin,
+    claims: claims::Claims,
+    clock: download::Clock,
+    /// Bytes that the driver has yet to write, for this content or an earlier version of it.
+    unwritten: usize,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Goal {
+    /// The content ID says it all: a torrent, or a share.
+    Known,
+    Name {
+        name: Id,
+        share_private: bool,
+    },
+    Sha256 {
+        digest: [u8; 32],
+        name: Option<Id>,
+    },
+}
+
+enum Stage {
+    /// The layout is not known yet.
+    Resolving,
+    /// Writes for an earlier version must land before its place is given to this one.
+    Draining,
+    Preparing(Job),
+    /// Verifying what an earlier attempt has left. `asked` pieces are with the driver.
+    Checking {
+        job: Job,
+        left: Bits,
+        cursor: u32,
+        asked: Vec<u32>,
+    },
+    Fetching,
+    Digesting(Job),
+    Serving,
+    Ended,
+}
+
+impl Transfer {
+    pub(super) fn share(cx: &mut Context, id: TransferId, content: Content, group: Option<Id>) -> Box<Self> {
+        let mut transfer = Self::new(cx.now, id, Goal::Known, group.into_iter().collect());
+        transfer.have = Bits::full(content.layout().pieces());
+        transfer.tally.reused = content.layout().length();
+        transfer.set_key(cx, content.id());
+        transfer.content = Some(content);
+        transfer.start_serving(cx);
+        transfer
+    }
+
+    pub(super) fn key(&self) -> Option<Id> {
+        self.key.filter(|_| !matches!(self.stage, Stage::Ended))
+    }
+
+    pub(super) fn content(&self) -> Option<&Content> {
+        self.content.as_ref()
+    }
+
+    pub(super) fn groups(&self) -> &[Id] {
+        &self.groups
+    }
+
+    pub(super) fn group(&self) -> Option<Id> {
+        if let [only] = self.groups[..] { Some(only) } else { None }
+    }
+
+    /// The name that this content is a version of, under its own ID.
+    pub(super) fn version(&self) -> Option<(Id, Version)> {
+        self.content.as_ref()?.version.filter(|(_, version)| Some(version.content) == self.key)
+    }
+
+    pub(super) fn is_complete(&self) -> bool {
+        matches!(self.stage, Stage::Serving)
+    }
+
+    pub(super) fn is_downloading(&self) -> bool {
+        !matches!(self.stage, Stage::Serving | Stage::Ended)
+    }
+
+    pub(super) fn is_torrent(&self) -> bool {
+        self.goal == Goal::Known && self.content.as_ref().is_none_or(|content| content.info().is_some())
+    }
+
+    pub(super) fn is_busy_on(&self, conn: ConnId) -> bool {
+        self.channels.get(&conn).is_some_and(|channel| channel.requested > 0 || channel.has_uploads())
+    }
+
+    /// The layout as Open and Accept state it.
+    pub(super) fn stated_layout(&self) -> (u64, u32) {
+        self.layout().map_or((0, 0), |layout| (layout.length(), layout.piece_length()))
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        Progress {
+            length: self.layout().map(Layout::length),
+            pending_bytes: self.active.iter().map(|piece| u64::from(piece.received())).sum(),
+            peers: self.channels.len(),
+            ..self.tally.progress()
+        }
+    }
+
+    pub(super) fn missing(&self) -> Vec<Range<u64>> {
+        let Some(layout) = self.layout() else { return Vec::new() };
+        let mut ranges = Vec::<Range<u64>>::new();
+        for piece in self.have.absent(0..layout.pieces()) {
+            let range = layout.offset(piece)..layout.offset(piece + 1);
+            match ranges.last_mut() {
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ => ranges.push(range),
+            }
+        }
+        ranges
+    }
+
+    pub(super) fn handle_timeout(&mut self, cx: &mut Context) {
+        match self.stage {
+            Stage::Ended => {}
+            Stage::Serving => self.tend_serving(cx),
+            _ => self.tend_download(cx),
+        }
+    }
+
+    pub(super) fn handle_storage_failure(&mut self, cx: &mut Context) {
+        if self.is_complete() { self.withdraw(cx) } else { self.fail(cx, Failure::Storage) }
+    }
+
+    pub(super) fn cancel(&mut self, cx: &mut Context) {
+        self.fail(cx, Failure::Cancelled);
+        self.end(cx);
+    }
+
+    pub(super) fn leave(&mut self, cx: &mut Context, group: &Id) {
+        match self.group() {
+            Some(only) if only == *group && self.is_complete() => self.withdraw(cx),
+            Some(only) if only == *group => self.fail(cx, Failure::Cancelled),
+            _ => self.groups.retain(|other| other != group),
+        }
+    }
+
+    pub(super) fn end(&mut self, cx: &mut Context) {
+        self.stage = Stage::Ended;
+        self.drop_channels(cx, |_| true);
+        self.stop_fetching();
+    }
+
+    fn new(now: Instant, id: TransferId, goal: Goal, groups: Vec<Id>) -> Box<Self> {
+        Box::new(Self {
+            id,
+            goal,
+            stage: Stage::Resolving,
+            key: None,
+            content: None,
+            groups,
+            have: Bits::default(),
+            channels: BTreeMap::new(),
+            tally: tally::Tally::default(),
+            serving: upload::Serving::default(),
+            looks: looks::Looks::default(),
+            metadata: None,
+            picker: picker::Picker::default(),
+            active: active::ActiveList::default(),
+            origin: origin::Origin::default(),
+            claims: claims::Claims::default(),
+            clock: download::Clock::new(now),
+            unwritten: 0,
+        })
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        self.content.as_ref().map(Content::layout)
+    }
+
+    fn is_fetching(&self) -> bool {
+        matches!(self.stage, Stage::Fetching)
+    }
+
+    fn set_key(&mut self, cx: &mut Context, key: Id) {
+        self.key = Some(key);
+        cx.order(Order::Index(key, self.id));
+    }
+
+    fn stop_fetching(&mut self) {
+        (self.picker, self.active, self.metadata) = Default::default();
+        self.origin.run = None;
+        self.claims.reset();
+    }
+
+    fn fail(&mut self, cx: &mut Context, failure: Failure) {
+        if self.is_downloading() {
+            let is_checking = matches!(self.stage, Stage::Checking { .. });
+            let can_resume = (self.have.count() > 0 || is_checking) && failure != Failure::WrongHash;
+            let transfer = self.id;
+            cx.report(if can_resume {
+                Event::Partial { transfer, failure }
+            } else {
+                Event::Failed { transfer, failure }
+            });
+            self.end(cx);
+        }
+    }
+
+    fn withdraw(&mut self, cx: &mut Context) {
+        cx.report(Event::Withdrawn { transfer: self.id });
+        self.end(cx);
+    }
+}

@@ -1,0 +1,158 @@
+//! From what the user wants to a content ID and a layout.
+
+use alloc::boxed::Box;
+
+use super::{Goal, Stage, Transfer};
+use crate::kad::Version;
+use crate::node::context::{Context, Order};
+use crate::node::{Action, Content, Event, Failure, Fetch, Job, OriginFault, OriginReason, Probe, TransferId, Wanted};
+use crate::{Id, Layout};
+
+impl Transfer {
+    pub(in crate::node) fn fetch(cx: &mut Context, id: TransferId, fetch: Fetch, has_swarm: bool) -> Box<Self> {
+        let goal = match fetch.wanted {
+            Wanted::Torrent(_) | Wanted::InfoHash(_) => Goal::Known,
+            Wanted::Name(name) => Goal::Name { name, share_private: fetch.share_private },
+            Wanted::Sha256 { digest, name } => Goal::Sha256 { digest, name },
+        };
+        let mut transfer = Self::new(cx.now, id, goal, fetch.groups);
+        transfer.looks.has_swarm = has_swarm && goal == Goal::Known;
+        transfer.claims.is_capped = fetch.origin_capped;
+        if fetch.origin {
+            transfer.origin.start(cx, id, goal != Goal::Known);
+        }
+        match fetch.wanted {
+            Wanted::Torrent(content) => transfer.adopt(cx, content),
+            Wanted::InfoHash(key) => transfer.set_key(cx, key),
+            Wanted::Sha256 { digest, .. } => transfer.set_key(cx, Id::of_sha256(&digest)),
+            Wanted::Name(_) => {}
+        }
+        transfer.look_now(cx);
+        transfer.clock.hurry(cx);
+        transfer
+    }
+
+    /// The key to look up: the content's, or its name's if the origin cannot say which version is current.
+    pub(in crate::node) fn sought(&self) -> Option<Id> {
+        match self.goal {
+            _ if !self.is_downloading() => None,
+            Goal::Name { name, .. } if self.key.is_none() && !self.origin.has_hope() => Some(name),
+            _ => self.key,
+        }
+    }
+
+    /// Whether a member's statement of the layout fits ours. A download by SHA-256 may learn it so.
+    pub(in crate::node) fn agrees_with(&mut self, cx: &mut Context, (length, piece_length): (u64, u32)) -> bool {
+        let is_standard = Layout::standard(length).is_ok_and(|layout| layout.piece_length() == piece_length);
+        match (self.goal, self.key, &self.content) {
+            _ if piece_length == 0 => true,
+            (Goal::Sha256 { .. }, Some(key), None) if is_standard => {
+                self.adopt_file(cx, key, length);
+                self.is_downloading()
+            }
+            (goal, _, None) => goal == Goal::Known,
+            _ => self.stated_layout() == (length, piece_length),
+        }
+    }
+
+    pub(in crate::node) fn handle_version(&mut self, cx: &mut Context, version: Version) {
+        if self.key.is_none() {
+            let (best, _) = self.looks.version.get_or_insert((version, cx.now + cx.config.origin_grace));
+            if version.seen > best.seen {
+                *best = version;
+            }
+        }
+    }
+
+    pub(in crate::node) fn handle_probe(&mut self, cx: &mut Context, job: Job, answer: Result<Probe, OriginFault>) {
+        if !self.is_downloading() || !self.origin.handle_probe(cx, job, answer) {
+            return;
+        }
+        self.clock.hurry(cx);
+        let Goal::Name { name, share_private } = self.goal else { return };
+        let Some(probe) = self.origin.probe() else {
+            // Only an origin that cannot be asked makes an old version acceptable.
+            if self.origin.failure() != Failure::Origin(OriginFault::Unreachable) {
+                return self.fail(cx, self.origin.failure());
+            }
+            self.clock.progressed = cx.now;
+            return self.look_now(cx);
+        };
+        let (is_private, version) = (probe.private && !share_private, version_of(name, probe));
+        let Some(version) = version else { return self.download_plainly(cx) };
+        if is_private && !self.groups.is_empty() {
+            self.groups.clear();
+            self.origin.is_private = true;
+            self.drop_channels(cx, |_| true);
+        }
+        if self.key != Some(version.content) {
+            if self.key.is_some() && !self.origin.may_start_over() {
+                return self.fail(cx, Failure::Origin(OriginFault::Changed));
+            }
+            self.adopt_file(cx, version.content, version.length);
+            self.note_origin_version();
+        }
+    }
+
+    pub(super) fn tend_resolving(&mut self, cx: &mut Context) {
+        if !matches!(self.stage, Stage::Resolving) {
+            return;
+        }
+        match (self.goal, self.key, self.origin.probe(), self.looks.version) {
+            (Goal::Name { name, .. }, None, _, Some((version, due))) if cx.now >= due => {
+                cx.report(Event::PossiblyStale { transfer: self.id, seen: version.seen });
+                self.adopt_file(cx, version.content, version.length);
+                self.content.iter_mut().for_each(|content| content.version = Some((name, version)));
+            }
+            // A member who has the file knows its length better than an origin that may have moved on.
+            (Goal::Sha256 { .. }, Some(key), Some(probe), _) => {
+                let grace = self.grace(cx);
+                match probe.length {
+                    Some(length) if cx.now >= self.clock.started + grace / 2 => self.adopt_file(cx, key, length),
+                    None if cx.now >= self.clock.started + grace => self.download_plainly(cx),
+                    _ => {}
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn adopt_file(&mut self, cx: &mut Context, key: Id, length: u64) {
+        match Layout::standard(length) {
+            Ok(layout) if layout.pieces() <= cx.config.limits.pieces => self.adopt(cx, Content::unhashed(key, layout)),
+            _ => self.fail(cx, Failure::TooLarge),
+        }
+    }
+
+    pub(super) fn download_plainly(&mut self, cx: &mut Context) {
+        cx.report(Event::UsingOrigin { transfer: self.id, reason: OriginReason::Unversioned });
+        cx.act(Action::PlainDownload { transfer: self.id });
+        cx.order(Order::Forget(self.id));
+        self.end(cx);
+    }
+
+    /// Records which version of its name the content is. One fetched by its SHA-256 is known to be
+    /// the origin's present version only if all of it came from there.
+    pub(super) fn note_origin_version(&mut self) {
+        let name = match self.goal {
+            Goal::Name { name, .. } => Some(name),
+            Goal::Sha256 { name, .. } => {
+                name.filter(|_| self.layout().is_some_and(|it| it.length() == self.tally.origin))
+            }
+            Goal::Known => None,
+        };
+        let probe = self.origin.probe().filter(|probe| !probe.private);
+        if let Some((content, (name, probe))) = self.content.as_mut().zip(name.zip(probe)) {
+            content.version = version_of(name, probe).map(|version| (name, version));
+        }
+    }
+}
+
+fn version_of(name: Id, probe: &Probe) -> Option<Version> {
+    let length = probe.length?;
+    Some(Version {
+        content: Id::of_version(name, probe.validator.as_ref()?.as_bytes(), length),
+        length,
+        seen: probe.seen,
+    })
+}
