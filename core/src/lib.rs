@@ -16,6 +16,8 @@ mod bytes;
 mod group;
 pub mod i2p;
 mod id;
+#[cfg(feature = "alloc")]
+pub mod invite;
 pub mod kad;
 mod layout;
 pub mod link;
