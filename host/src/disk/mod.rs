@@ -25,7 +25,7 @@ pub(crate) use hash::{hash_pieces, sha256};
 pub(crate) use manifest::{Entry, Kind, Manifest, RelativePath, Skipped, Stamp};
 pub(crate) use names::file_name;
 pub(crate) use scan::{Scan, scan};
-pub(crate) use staging::{Prepared, Staging};
+pub(crate) use staging::Staging;
 pub(crate) use store::Store;
 
 /// The most files in one folder tree. Its subfolders, and what is skipped, have the same limit.

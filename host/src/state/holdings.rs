@@ -1,6 +1,6 @@
 //! The finished content that this machine can serve, and where it lies.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use lanfirst_core::Id;
@@ -27,6 +27,9 @@ pub(crate) struct Holding {
     /// The name that this is a version of, and when that was seen, in Unix seconds.
     #[serde(rename = "version_of", with = "encoding::version")]
     pub version: Option<(Id, u64)>,
+    /// Whether `id` is that of the file's SHA-256.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub by_sha256: bool,
 }
 
 /// Where a holding's piece hashes come from.
@@ -43,10 +46,15 @@ pub(crate) enum Pieces {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct HoldingKey(Id);
 
+impl HoldingKey {
+    pub(crate) fn new(id: Id, group: Id, path: &Path) -> Self {
+        Self(entry::hash_id(&[&id.0, &group.0, path.as_os_str().as_encoded_bytes()]))
+    }
+}
+
 impl Holding {
     pub(crate) fn key(&self) -> HoldingKey {
-        let path = self.path.as_os_str().as_encoded_bytes();
-        HoldingKey(entry::hash_id(&[&self.id.0, &self.group.0, path]))
+        HoldingKey::new(self.id, self.group, &self.path)
     }
 }
 

@@ -31,28 +31,45 @@ impl Entry for Seed {
 impl StateDir {
     /// Locks the lowest free slot, and derives its key.
     pub(crate) fn claim_identity(&self) -> Result<Identity, Error> {
-        let machine = machine_uid::get().unwrap_or_default();
-        let host = gethostname::gethostname();
-        self.claim_identity_on(machine.as_bytes(), host.as_encoded_bytes())
+        let (machine, host) = this_machine();
+        self.claim_identity_on(&machine, &host)
+    }
+
+    /// The key of slot 0, whoever holds that.
+    pub(crate) fn first_key(&self) -> Result<[u8; 32], Error> {
+        let (machine, host) = this_machine();
+        Ok(self.seed()?.key(&machine, &host, 0))
     }
 
     pub(super) fn claim_identity_on(&self, machine: &[u8], host: &[u8]) -> Result<Identity, Error> {
-        let path = self.path.join("identity.json");
-        let mut secret = [0; 32];
-        getrandom::fill(&mut secret).at(&path)?;
-        let Seed { secret } = entry::read_or_create(&path, Seed { secret })?;
-
+        let seed = self.seed()?;
         let slots = self.path.join("slots");
         entry::ensure_folder(&slots)?;
         for slot in 0..MAX_SLOTS {
             if let Some(_lock) = Lock::try_take(&slots, &format!("{slot}.lock"))? {
-                let label = b"lanfirst identity";
-                let secret_key = entry::hash(&[label, &secret, machine, host, &slot.to_be_bytes()]);
-                return Ok(Identity { secret_key, slot, _lock });
+                return Ok(Identity { secret_key: seed.key(machine, host, slot), slot, _lock });
             }
         }
         Err(Error::Locked { path: slots })
     }
+
+    fn seed(&self) -> Result<Seed, Error> {
+        let path = self.path.join("identity.json");
+        let mut secret = [0; 32];
+        getrandom::fill(&mut secret).at(&path)?;
+        entry::read_or_create(&path, Seed { secret })
+    }
+}
+
+impl Seed {
+    fn key(&self, machine: &[u8], host: &[u8], slot: u32) -> [u8; 32] {
+        entry::hash(&[b"lanfirst identity", &self.secret, machine, host, &slot.to_be_bytes()])
+    }
+}
+
+/// The machine's own ID and its name.
+fn this_machine() -> (Vec<u8>, Vec<u8>) {
+    (machine_uid::get().unwrap_or_default().into_bytes(), gethostname::gethostname().into_encoded_bytes())
 }
 
 impl fmt::Debug for Identity {

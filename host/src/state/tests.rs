@@ -28,6 +28,7 @@ fn holding() -> Holding {
         piece_length: 4,
         pieces: Pieces::Hashes(vec![3; 40]),
         version: Some((Id([4; 20]), 1_700_000_000)),
+        by_sha256: false,
     }
 }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 use lanfirst_core::{Id, Layout};
 use tempfile::TempDir;
 
+use super::staging::Prepared;
 use super::*;
 
 const KEY: Id = Id([7; 20]);

@@ -1,0 +1,286 @@
+//! The command line.
+
+use std::net::IpAddr;
+use std::path::PathBuf;
+
+use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
+use lanfirst_core::Id;
+use lanfirst_core::bt::AllowedFast;
+
+use crate::values;
+
+const OVERVIEW: &str = "\
+Examples:
+  lanfirst share report.pdf          on one machine; prints a link
+  lanfirst get 'magnet:?xt=...'      on another, with that link
+
+  lanfirst group new office          once; prints an invite for `lanfirst group join`
+  lanfirst get https://example.com/big.iso --stay
+
+Environment:
+  LANFIRST_GROUP   an invite, to be in that group for one run without storing it
+
+Exit status:
+  0 done, 1 other, 2 bad argument or input, 3 nobody has it, 4 partly downloaded,
+  5 file system or space, 6 wrong hash, 130 cancelled";
+
+/// Before going to the cloud, ask the LAN.
+#[derive(Parser)]
+#[command(name = "lanfirst", version, after_help = OVERVIEW)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub options: Options,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Make, join and leave groups, whose members trade files
+    #[command(subcommand, after_help = "Example:\n  lanfirst group new office")]
+    Group(GroupCommand),
+    /// Print a link to a file or a folder, and serve it until stopped
+    #[command(after_help = "Examples:\n  lanfirst share photos\n  \
+                            lanfirst share big.iso --origin https://example.com/big.iso")]
+    Share(ShareArgs),
+    /// Download from neighbours first, and from the origin only if need be
+    #[command(after_help = "Examples:\n  lanfirst get 'magnet:?xt=...' -o photos\n  \
+                            lanfirst get https://example.com/big.iso --stay")]
+    Get(GetArgs),
+    /// Serve all that this machine has fetched or shared in its groups
+    #[command(after_help = "Example:\n  lanfirst serve")]
+    Serve,
+    /// Look for neighbours for a moment, and say why if there are none
+    #[command(after_help = "Example:\n  lanfirst peers --interface eth0")]
+    Peers,
+    /// Show this node's ID, interfaces, groups, neighbours, holdings and bytes saved
+    #[command(after_help = "Example:\n  lanfirst status --json")]
+    Status,
+    /// List unfinished downloads
+    #[command(after_help = "Example:\n  lanfirst partials --clear")]
+    Partials {
+        /// Delete the data of those that are not running
+        #[arg(long)]
+        clear: bool,
+    },
+    /// Describe a .torrent file
+    #[command(after_help = "Example:\n  lanfirst inspect debian.torrent --json")]
+    Inspect {
+        /// The .torrent file
+        file: PathBuf,
+    },
+    /// Print a peer's allowed-fast set (BEP 6), in order
+    #[command(after_help = "Example:\n  lanfirst allowed-fast --info-hash aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa \
+                            --pieces 1313 --ip 80.4.4.200 -k 7")]
+    AllowedFast(AllowedFastArgs),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  lanfirst completions bash > ~/.local/share/bash-completion/completions/lanfirst"
+    )]
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  lanfirst man | man -l -")]
+    Man,
+}
+
+#[derive(Subcommand)]
+pub enum GroupCommand {
+    /// Make a group, join it, and print its invite
+    #[command(after_help = "Example:\n  lanfirst group new office")]
+    New {
+        /// The group's name
+        name: String,
+    },
+    /// Join a group by its invite
+    #[command(after_help = "Example:\n  lanfirst group join lanfirst-aedqoby...")]
+    Join {
+        /// The line that `group new` or `group invite` printed
+        invite: String,
+    },
+    /// Print a group's invite again. Whoever has it is a member
+    #[command(after_help = "Example:\n  lanfirst group invite office")]
+    Invite {
+        /// The group's name
+        name: String,
+    },
+    /// Leave a group. No file is deleted
+    #[command(after_help = "Example:\n  lanfirst group leave office")]
+    Leave {
+        /// The group's name
+        name: String,
+    },
+    /// List this machine's groups
+    #[command(after_help = "Example:\n  lanfirst group list")]
+    List,
+}
+
+#[derive(Args)]
+pub struct ShareArgs {
+    /// The file or the folder
+    pub path: PathBuf,
+    /// Write a .torrent file too
+    #[arg(long, value_name = "FILE")]
+    pub torrent_out: Option<PathBuf>,
+    /// The length of a piece, such as 256K [default: 2M]
+    #[arg(long, value_name = "BYTES", value_parser = values::piece_size)]
+    pub piece_size: Option<u32>,
+    /// A URL to fall back on: the same file, or the folder that holds the shared name
+    #[arg(long, value_name = "URL")]
+    pub origin: Vec<String>,
+    /// A tracker to name in the link and the torrent
+    #[arg(long, value_name = "URL")]
+    pub tracker: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct GetArgs {
+    /// An http(s) URL, a link or magnet URI, or a .torrent file
+    pub source: String,
+    /// The resulting file or folder itself [default: its own name, in the current folder]
+    #[arg(short, long, value_name = "PATH")]
+    pub output: Option<PathBuf>,
+    /// Check the file's SHA-256, and find it on the LAN under any URL
+    #[arg(long, value_name = "HEX", value_parser = values::sha256)]
+    pub sha256: Option<[u8; 32]>,
+    /// Send a header to the URL's own host
+    #[arg(long, value_name = "'K: V'")]
+    pub header: Vec<String>,
+    /// Trade the file in the group even if it takes credentials or is marked private
+    #[arg(long)]
+    pub share_private: bool,
+    /// Make no request to the origin
+    #[arg(long)]
+    pub lan_only: bool,
+    /// The most bytes a second from the origin, such as 500K or 10MB
+    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    pub origin_limit: Option<u64>,
+    /// Replace the target if it exists
+    #[arg(long)]
+    pub force: bool,
+    /// Go on serving the result until stopped
+    #[arg(long)]
+    pub stay: bool,
+    /// How long to go on with no source [default: 15, and 300 on I2P]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    pub patience: Option<u32>,
+}
+
+#[derive(Args)]
+#[command(group = clap::ArgGroup::new("receiver").required(true))]
+pub struct AllowedFastArgs {
+    /// The torrent's v1 info hash
+    #[arg(long, value_name = "HEX", value_parser = values::info_hash)]
+    pub info_hash: Id,
+    /// The number of its pieces
+    #[arg(long, value_name = "N")]
+    pub pieces: u32,
+    /// The receiver's IP address
+    #[arg(long, value_name = "ADDR", group = "receiver")]
+    pub ip: Option<IpAddr>,
+    /// The receiver's I2P destination hash, in hex or as a .b32.i2p name
+    #[arg(long, value_name = "HEX", group = "receiver", value_parser = values::destination_hash)]
+    pub dest_hash: Option<[u8; 32]>,
+    /// The size of the set
+    #[arg(short, default_value_t = AllowedFast::DEFAULT_K as u8)]
+    #[arg(value_parser = clap::value_parser!(u8).range(0..=AllowedFast::MAX_K as i64))]
+    pub k: u8,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "General")]
+pub struct Options {
+    /// Where the identity, the groups and the list of holdings are kept
+    #[arg(long, global = true, value_name = "DIR", env = "LANFIRST_STATE_DIR")]
+    pub state_dir: Option<PathBuf>,
+    /// The group to use, of several
+    #[arg(long, global = true, value_name = "NAME")]
+    pub group: Option<String>,
+    /// What drives the sockets
+    #[arg(long, global = true, value_enum, default_value_t = Runtime::Smol, ignore_case = true)]
+    pub runtime: Runtime,
+    /// Print one JSON object a line on stdout
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Say more; twice, say everything
+    #[arg(short, long, global = true, action = ArgAction::Count)]
+    pub verbose: u8,
+    /// Print only results and errors
+    #[arg(short, long, global = true)]
+    pub quiet: bool,
+
+    /// Use only this interface; `lo` keeps everything on this machine
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Network")]
+    pub interface: Vec<String>,
+    /// The port for links [default: the first free one from 17500]
+    #[arg(long, global = true, value_name = "TCP_PORT", help_heading = "Network")]
+    pub port: Option<u16>,
+    /// Dial this member, where multicast is dropped
+    #[arg(long, global = true, value_name = "HOST[:PORT]", help_heading = "Network")]
+    pub peer: Vec<String>,
+    /// How many peers are unchoked at once; 0 keeps everyone choked [default: 16]
+    #[arg(long, global = true, value_name = "N", help_heading = "Network")]
+    pub upload_slots: Option<usize>,
+    /// The check of allowed-fast sets that peers send [default: off, and lenient on I2P]
+    #[arg(long, global = true, value_enum, value_name = "CHECK", ignore_case = true, help_heading = "Network")]
+    pub allowed_fast_check: Option<FastCheck>,
+
+    /// Trade this one torrent by plain, unencrypted BitTorrent as well
+    #[arg(long, global = true, help_heading = "BitTorrent")]
+    pub bittorrent: bool,
+    /// The port for plain BitTorrent [default: the first free one from 6881]
+    #[arg(long, global = true, value_name = "PORT", help_heading = "BitTorrent")]
+    pub bt_port: Option<u16>,
+    /// Dial this BitTorrent peer; with --i2p, a .b32.i2p name
+    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "BitTorrent")]
+    pub bt_peer: Vec<String>,
+    /// Find BitTorrent peers by local discovery, which shows the info hash to the LAN
+    #[arg(long, global = true, help_heading = "BitTorrent")]
+    pub lsd: bool,
+    /// Announce to the torrent's HTTP trackers
+    #[arg(long, global = true, help_heading = "BitTorrent")]
+    pub use_trackers: bool,
+
+    /// Use I2P alone; a link then names our .b32.i2p address
+    #[arg(long, global = true, help_heading = "I2P")]
+    pub i2p: bool,
+    /// The I2P router's SAM bridge [default: 127.0.0.1:7656]
+    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "I2P")]
+    pub sam: Option<String>,
+    /// An option for the I2P session, such as inbound.length=1
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = values::i2p_option, help_heading = "I2P")]
+    pub i2p_option: Vec<(String, String)>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Runtime {
+    Smol,
+    Std,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum FastCheck {
+    Off,
+    Lenient,
+    Strict,
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn every_command_is_sound_and_has_an_example() {
+        Cli::command().debug_assert();
+        let mut commands = vec![Cli::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            assert!(help.starts_with("Example"), "{}", command.get_name());
+            commands.extend(command.get_subcommands().cloned());
+        }
+    }
+}

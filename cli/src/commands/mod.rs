@@ -1,0 +1,27 @@
+//! One module for each kind of command.
+
+mod get;
+mod group;
+mod network;
+mod offline;
+mod share;
+
+use lanfirst_host::Error;
+
+use crate::args::{Command, Options};
+
+pub fn run(command: Command, options: &Options) -> Result<(), Error> {
+    match command {
+        Command::Group(command) => group::run(command, options),
+        Command::Share(args) => share::share(args, options),
+        Command::Get(args) => get::run(args, options),
+        Command::Serve => share::serve(options),
+        Command::Peers => network::peers(options),
+        Command::Status => network::status(options),
+        Command::Partials { clear } => offline::partials(clear, options),
+        Command::Inspect { file } => offline::inspect(&file),
+        Command::AllowedFast(args) => offline::allowed_fast(&args),
+        Command::Completions { shell } => offline::completions(shell),
+        Command::Man => offline::man(),
+    }
+}

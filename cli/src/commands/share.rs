@@ -1,0 +1,105 @@
+//! `lanfirst share` and `lanfirst serve`.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::Path;
+
+use lanfirst_core::torrent::{MAX_METADATA, Torrent};
+use lanfirst_host::text::printable_path;
+use lanfirst_host::{Error, Share};
+use serde_json::json;
+
+use crate::args::{Options, ShareArgs};
+use crate::console::{bytes, console, count};
+use crate::interrupt;
+use crate::session::Session;
+
+pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
+    let (config, groups, console) = (options.config()?, options.only_group()?, console());
+    args.torrent_out.as_deref().map(check_torrent_out).transpose()?;
+    let mut share = Share::new(args.path);
+    (share.origins, share.trackers) = (args.origin, args.tracker);
+    (share.piece_length, share.swarm) = (args.piece_size, options.swarm());
+
+    let session = Session::start(options, config, &groups)?;
+    let shared = session.client.share(share)?;
+    console.end_progress();
+    for (path, reason) in &shared.skipped {
+        console.warn(format_args!("skipped {}: {reason}", printable_path(path)));
+    }
+    if let Some(path) = &args.torrent_out {
+        fs::write(path, &shared.torrent).map_err(|error| unwritable(path, &error))?;
+    }
+
+    interrupt::succeeded();
+    let status = session.client.status();
+    let skipped = shared.skipped.iter().map(|(path, reason)| json!({"path": path.to_string_lossy(), "reason": reason}));
+    let object = json!({
+        "event": "sharing",
+        "link": shared.link,
+        "info_hash": shared.info_hash.to_string(),
+        "path": shared.path.to_string_lossy(),
+        "bytes": shared.bytes,
+        "files": shared.files,
+        "skipped": skipped.collect::<Vec<_>>(),
+        "port": status.port,
+        "bt_port": status.bittorrent_port,
+    });
+    console.result(&shared.link, &object)?;
+    let (audience, flag) = match groups.first() {
+        _ if options.i2p => ("anyone on I2P who has the link".into(), " --i2p"),
+        Some(group) => (format!("the group {}", group.name()), ""),
+        None => ("anyone who has the link".into(), ""),
+    };
+    let (files, size) = (count(shared.files, "file"), bytes(shared.bytes));
+    let clear = if options.bittorrent { ", and in clear by BitTorrent" } else { "" };
+    console.note(format_args!("Sharing {files} ({size}) with {audience}{clear}. Ctrl-C stops."));
+    console.note(format_args!("On the other machine, run `lanfirst get{flag} 'LINK'`."));
+    session.serve_one()
+}
+
+pub fn serve(options: &Options) -> Result<(), Error> {
+    if options.swarm().is_some() {
+        return Err(Error::BadArgument("serve is for groups alone; use `share` with --bittorrent or --i2p".into()));
+    }
+    let session = Session::start(options, options.config()?, &options.groups()?)?;
+    let client = &session.client;
+    let holdings = if options.group.is_some() { client.serve_joined() } else { client.serve() }?;
+    let groups: Vec<String> = client.groups().into_iter().filter_map(|group| group.name).collect();
+    if groups.is_empty() {
+        console()
+            .warn("this machine is in no group yet; run `lanfirst group new NAME` or `lanfirst group join INVITE`");
+    }
+
+    interrupt::succeeded();
+    let (id, port) = (client.id().to_string(), client.status().port);
+    let object = json!({"event": "serving", "id": id, "port": port, "groups": groups, "holdings": holdings});
+    let (holdings, groups, port) = (count(holdings, "holding"), count(groups.len(), "group"), port.unwrap_or_default());
+    console().result(format_args!("serving {holdings} in {groups} on TCP port {port}"), &object)?;
+    session.serve_all();
+    Ok(())
+}
+
+/// Only an earlier torrent or an empty file is written over.
+fn check_torrent_out(path: &Path) -> Result<(), Error> {
+    let mut earlier = Vec::new();
+    if fs::metadata(path).is_ok_and(|found| found.is_file()) {
+        let read = File::open(path).and_then(|file| file.take(MAX_METADATA as u64).read_to_end(&mut earlier));
+        read.map_err(|error| unwritable(path, &error))?;
+    }
+    if earlier.is_empty() || Torrent::parse(&earlier).is_ok() {
+        return Ok(());
+    }
+    Err(Error::BadArgument(format!(
+        "{} exists and is no torrent; give --torrent-out another name",
+        printable_path(path)
+    )))
+}
+
+fn unwritable(path: &Path, error: &io::Error) -> Error {
+    let line = format!("cannot write {}: {error}", printable_path(path));
+    match error.kind() {
+        ErrorKind::NotFound | ErrorKind::IsADirectory => Error::BadArgument(format!("{line}; check --torrent-out")),
+        _ => Error::FileSystem(line),
+    }
+}

@@ -1,0 +1,45 @@
+//! Ctrl-C and SIGTERM, which end any command within a second.
+
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
+use std::time::{Duration, Instant};
+use std::{process, thread};
+
+use lanfirst_host::{Client, Error};
+
+pub const CANCELLED: i32 = 130;
+/// How long the command has to end by itself. It may be stuck in a system call.
+const GRACE: Duration = Duration::from_millis(800);
+
+static CLIENT: OnceLock<Client> = OnceLock::new();
+static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+static STATUS: AtomicI32 = AtomicI32::new(CANCELLED);
+
+/// From now on, an interrupt stops the client, which makes the command's own calls return.
+pub fn watch() -> Result<(), Error> {
+    let handler = || {
+        let deadline = Instant::now() + GRACE;
+        INTERRUPTED.store(true, Ordering::SeqCst);
+        // On another thread, since a stop too can be stuck behind a slow disk.
+        let _ = thread::Builder::new().spawn(stop_client);
+        thread::sleep(deadline.saturating_duration_since(Instant::now()));
+        process::exit(STATUS.load(Ordering::SeqCst));
+    };
+    ctrlc::set_handler(handler).map_err(|error| Error::Other(format!("cannot catch Ctrl-C: {error}")))
+}
+
+pub fn register(client: &Client) -> Result<(), Error> {
+    CLIENT.get_or_init(|| client.clone());
+    if INTERRUPTED.load(Ordering::SeqCst) { Err(Error::Cancelled) } else { Ok(()) }
+}
+
+/// The command has done its work, so an interrupt is its ordinary end.
+pub fn succeeded() {
+    STATUS.store(0, Ordering::SeqCst);
+}
+
+pub fn stop_client() {
+    if let Some(client) = CLIENT.get() {
+        client.stop();
+    }
+}

@@ -1,0 +1,132 @@
+//! The state folder, as its user sees it.
+
+use std::path::{Path, PathBuf};
+
+use crate::error::{OrOutcome, Outcome};
+use crate::state::{self, StateDir, StoredGroup};
+use crate::sync::random;
+use crate::text::printable;
+use crate::{Error, Id, Invite, Partial};
+
+/// The folder that holds a machine's key, its groups, and the list of what it can serve.
+///
+/// Any number of processes may use it at once. No method here touches the network.
+#[derive(Clone, Debug)]
+pub struct State(pub(crate) StateDir);
+
+/// The entries of one kind that could be read, and why the others could not.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Listing<T> {
+    /// The sound entries.
+    pub entries: Vec<T>,
+    /// One error for each entry that was left out.
+    pub problems: Vec<Error>,
+}
+
+/// A file or a folder that this machine has fetched or shared in a group.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Holding {
+    /// Where it lies.
+    pub path: PathBuf,
+    /// The group to which it is offered.
+    pub group: Id,
+    /// Its length in bytes.
+    pub length: u64,
+}
+
+/// All the bytes that finished downloads have taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Totals {
+    /// From peers, and so saved at origins.
+    pub lan_bytes: u64,
+    /// From origins.
+    pub origin_bytes: u64,
+}
+
+impl State {
+    /// Opens the folder at `path`, or else the user's usual one, and makes it if need be.
+    pub fn open(path: Option<&Path>) -> Result<Self, Error> {
+        let path = path.map_or_else(StateDir::default_path, |path| Ok(path.into()));
+        path.and_then(StateDir::open).map(Self).or_outcome()
+    }
+
+    /// The folder, as an absolute path.
+    pub fn path(&self) -> &Path {
+        self.0.path()
+    }
+
+    /// This machine's node ID. A process that starts while another runs gets an ID of its own.
+    pub fn id(&self) -> Result<Id, Error> {
+        Ok(lanfirst_core::link::Identity::new(self.0.first_key().or_outcome()?).id())
+    }
+
+    /// Stores a new group with a fresh secret.
+    pub fn create_group(&self, name: &str) -> Result<Invite, Error> {
+        let invite = Invite::new(name, random()?).map_err(|error| Error::BadArgument(error.to_string()))?;
+        self.add_group(&invite)?;
+        Ok(invite)
+    }
+
+    /// Stores a group. Another group of the same name is never replaced.
+    pub fn add_group(&self, invite: &Invite) -> Result<(), Error> {
+        self.0.add_group(&StoredGroup { name: invite.name().into(), secret: *invite.secret() }).or_outcome()
+    }
+
+    /// Forgets the group of this name, in any letter case. Returns whether there was one.
+    pub fn remove_group(&self, name: &str) -> Result<bool, Error> {
+        self.0.remove_group(name.trim()).or_outcome()
+    }
+
+    /// The stored groups, in the order of their names.
+    pub fn groups(&self) -> Listing<Invite> {
+        let Listing { entries: stored, mut problems } = listing(self.0.groups());
+        let mut entries = Vec::new();
+        for StoredGroup { name, secret } in stored {
+            match Invite::new(&name, secret) {
+                Ok(invite) => entries.push(invite),
+                Err(error) => problems.push(Error::FileSystem(format!("group \"{}\": {error}", printable(name)))),
+            }
+        }
+        Listing { entries, problems }
+    }
+
+    /// What this machine can serve, in the order of the paths. It is not checked against the files.
+    pub fn holdings(&self) -> Listing<Holding> {
+        let (mut entries, mut problems) = (Vec::new(), Vec::new());
+        let keys = self.0.holding_keys().map_err(|error| problems.push(error.outcome()));
+        for (key, _) in keys.unwrap_or_default() {
+            match self.0.load_holding(&key) {
+                Ok(state::Holding { path, group, length, .. }) => entries.push(Holding { path, group, length }),
+                Err(state::Error::Missing { .. }) => {}
+                Err(error) => problems.push(error.outcome()),
+            }
+        }
+        // One file is held under several content IDs.
+        entries.sort();
+        entries.dedup();
+        Listing { entries, problems }
+    }
+
+    /// The unfinished downloads, in the order of their targets.
+    pub fn partials(&self) -> Listing<Partial> {
+        listing(self.0.partials())
+    }
+
+    /// Removes an unfinished download's data, and never its target. Fails if it is running.
+    pub fn clear_partial(&self, partial: &Partial) -> Result<(), Error> {
+        self.0.clear_partial(partial).or_outcome()
+    }
+
+    /// All the bytes that finished downloads have taken.
+    pub fn totals(&self) -> Result<Totals, Error> {
+        let (lan_bytes, origin_bytes) = self.0.totals().or_outcome()?;
+        Ok(Totals { lan_bytes, origin_bytes })
+    }
+}
+
+fn listing<T>(state::Listing { entries, problems }: state::Listing<T>) -> Listing<T> {
+    Listing { entries, problems: problems.into_iter().map(Outcome::outcome).collect() }
+}
