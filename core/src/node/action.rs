@@ -11,6 +11,18 @@ use crate::{Id, Layout};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ConnId(pub(super) u64);
 
+impl ConnId {
+    /// Its number, for the token of an event loop. It is never zero.
+    pub const fn as_u64(self) -> u64 {
+        self.0
+    }
+
+    /// The connection with this number. A node treats one that it has not given out as closed.
+    pub const fn from_u64(number: u64) -> Self {
+        Self(number)
+    }
+}
+
 /// One share or download. IDs are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransferId(pub(super) u64);
