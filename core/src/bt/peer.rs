@@ -28,12 +28,14 @@ pub struct PeerConfig {
     pub max_block: u32,
     /// A peer with more pieces than this is no longer starting, and gets no allowed-fast pieces.
     pub k: usize,
+    /// Whether a later Bitfield or Have All counts as the Haves that it stands for. aria2 sends them so.
+    pub late_bitfields: bool,
 }
 
 impl PeerConfig {
     /// The usual terms: blocks of up to 128 KiB, and a `k` of 10.
     pub fn new(fast: bool, layout: Option<Layout>) -> Self {
-        Self { fast, layout, max_block: 128 << 10, k: AllowedFast::DEFAULT_K }
+        Self { fast, layout, max_block: 128 << 10, k: AllowedFast::DEFAULT_K, late_bitfields: false }
     }
 }
 
@@ -366,6 +368,7 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
         match message {
             KeepAlive | Extended { .. } | Unknown { .. } => return Ok(()),
             Bitfield(part) if !part.is_first() => {}
+            Bitfield(_) | HaveAll if self.config.late_bitfields => self.peer_pieces = 0,
             Bitfield(_) | HaveAll | HaveNone if self.opened => return Err(Violation::LateBitfield),
             Bitfield(_) | HaveAll | HaveNone => {}
             _ if self.config.fast && !self.opened => return Err(Violation::MissingBitfield),

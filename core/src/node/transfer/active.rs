@@ -24,7 +24,7 @@ pub(super) enum Owner {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Trust {
     Anyone,
-    /// It failed with bytes from several, so now one must answer for all of it.
+    /// It failed with bytes from several, so now nobody helps its owner, who can then be blamed.
     OneSource,
     /// Members disagree on its hash.
     OriginOnly,
@@ -44,6 +44,8 @@ pub(super) struct Active {
     pub(super) contested: bool,
     pub(super) trust: Trust,
     pub(super) spoiled: bool,
+    /// How often it has failed with bytes from several.
+    pub(super) mixed_failures: u8,
     pub(super) writes: u32,
     pub(super) verifying: Option<Job>,
     pub(super) vouch: Option<[u8; 20]>,
@@ -173,6 +175,7 @@ impl ActiveList {
                 contested: false,
                 trust: Trust::Anyone,
                 spoiled: false,
+                mixed_failures: 0,
                 writes: 0,
                 verifying: None,
                 vouch: None,

@@ -165,7 +165,7 @@ impl Transfer {
         let (layout, pace) = (self.layout(), Pace::of(&terms.source));
         let pieces = layout.map_or(0, |layout| layout.pieces());
         let mut config = PeerConfig::new(terms.fast, layout);
-        config.k = cx.config.allowed_fast;
+        (config.k, config.late_bitfields) = (cx.config.allowed_fast, terms.group.is_none());
         let mut outbox = Outbox { conn: terms.conn, bytes: Vec::new() };
         let peer = Peer::new(config, &self.have.to_bitfield(pieces), |message| outbox.send(cx, message));
         let has_room = cx.config.limits.window >= 16 * BIG_BLOCK as usize;

@@ -94,7 +94,7 @@ impl Transfer {
             channel.cancel(cx, |block| block.piece == piece);
         }
         active.contested = true;
-        active.spoiled |= active.trust == Trust::OneSource && active.is_hungry();
+
         self.offer_again();
         self.advance_piece(cx, piece);
     }
@@ -189,7 +189,7 @@ impl Transfer {
             let tenure = idle.pace.tenure;
             cx.now - active.owned_since >= tenure && bytes_in(tenure, rate) < backlog.into() && idle.may_outrun(rate)
         };
-        let takeable = |it: &&Active| it.is_hungry() && it.trust != Trust::OriginOnly && idle.can_supply(it.piece);
+        let takeable = |it: &&Active| it.is_hungry() && it.trust == Trust::Anyone && idle.can_supply(it.piece);
         let laggard = self.active.iter().filter(takeable).find(is_laggard).map(|active| active.piece);
         if let Some(piece) = laggard.filter(|_| self.sources() < cx.config.sources) {
             self.release(cx, piece);

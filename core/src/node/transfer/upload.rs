@@ -119,8 +119,14 @@ impl Transfer {
             if cx.unchoked < cx.config.upload_slots {
                 return self.set_choking(cx, conn, false);
             }
-        } else if cx.waiting_for_slots == 0 {
-            return;
+        } else {
+            // A member that follows a download loses interest after every piece, and keeps an unwanted slot.
+            if !is_interested && !channel.is_link() {
+                self.set_choking(cx, conn, true);
+            }
+            if cx.waiting_for_slots == 0 {
+                return;
+            }
         }
         let soon = cx.after(Duration::from_millis(2));
         cx.rechoke_at = Some(cx.rechoke_at.map_or(soon, |at| at.min(soon)));

@@ -8,6 +8,8 @@ use crate::link::Frame;
 use crate::node::context::Context;
 use crate::node::{Action, ConnId, Event, Failure, Job, Source, Write};
 
+const MIXED_FAILURES: u8 = 3;
+
 impl Transfer {
     pub(in crate::node) fn handle_vouch(&mut self, cx: &mut Context, conn: ConnId, piece: u32, hash: [u8; 20]) {
         let is_torrent = self.is_torrent();
@@ -193,7 +195,7 @@ impl Transfer {
     }
 
     fn handle_wrong_piece(&mut self, cx: &mut Context, piece: u32) {
-        let Some(active) = self.active.get(piece) else { return };
+        let Some(active) = self.active.get_mut(piece) else { return };
         let trust = match (&active.from_peers[..], active.from_origin) {
             ([], _) => {
                 cx.report(Event::BadSource { transfer: self.id, source: Source::Origin });
@@ -204,7 +206,15 @@ impl Transfer {
                 self.ban(cx, peer, Some(piece));
                 Trust::Anyone
             }
-            _ => Trust::OneSource,
+            // To begin a piece badly and let go of it, time after time, must not work for ever.
+            (&[(first, _), ..], _) if active.mixed_failures >= MIXED_FAILURES => {
+                self.ban(cx, first, Some(piece));
+                Trust::OneSource
+            }
+            _ => {
+                active.mixed_failures += 1;
+                Trust::OneSource
+            }
         };
         if !matches!(self.stage, Stage::Ended) {
             self.start_over(cx, piece, trust);
