@@ -98,7 +98,8 @@ impl Console {
     /// Shows progress on a terminal. Without a length it shows only the speed.
     pub fn progress(&self, position: u64, length: Option<u64>, message: String) {
         let mut bar = self.bar();
-        if matches!(*bar, Bar::Unborn) && !self.is_quiet && io::stderr().is_terminal() {
+        let is_first = matches!(*bar, Bar::Unborn);
+        if is_first && !self.is_quiet && io::stderr().is_terminal() {
             *bar = Bar::Shown(ProgressBar::no_length());
         }
         let Bar::Shown(bar) = &*bar else { return };
@@ -109,6 +110,10 @@ impl Console {
             state.set_pos(position);
             length.into_iter().for_each(|length| state.set_len(length));
         });
+        if is_first {
+            // What came before the bar did is no measure of the speed.
+            bar.reset_eta();
+        }
         bar.set_message(message);
     }
 

@@ -1,6 +1,6 @@
 //! lanfirst on [`smol`]: before going to the cloud, ask the LAN.
 //!
-//! The client runs on an executor thread of its own, so it can be used from any other executor,
+//! The client runs on executor threads of its own, so it can be used from any other executor,
 //! tokio included, and from blocking code.
 //!
 //! ```
@@ -36,10 +36,18 @@ use smol::{Executor, Task};
 
 /// Starts a client. It blocks only to open the state folder, bind the sockets and look up its peers.
 pub fn start(config: Config) -> Result<Client, Error> {
-    driver::start(config, Smol(Arc::default()))
+    driver::start(config, Smol::default())
 }
 
-struct Smol(Arc<Executor<'static>>);
+/// A slow disk holds up no socket, and this many reads of it can wait at once.
+const DISK_THREADS: usize = 4;
+
+#[derive(Clone, Default)]
+struct Smol {
+    sockets: Arc<Executor<'static>>,
+    /// In place of `smol::unblock`, whose idle threads wake twice a second.
+    disk: Arc<Executor<'static>>,
+}
 
 /// Waits for its task to end when it is dropped, so that the socket's port is free by then.
 struct Cancel(Option<Task<()>>);
@@ -47,9 +55,15 @@ struct Cancel(Option<Task<()>>);
 type Stream = Arc<Async<TcpStream>>;
 
 impl Runtime for Smol {
-    /// The executor's thread lasts as long as the timer.
+    /// The executors' threads last as long as the timer.
     fn keep_time(&self, alarm: Alarm) -> io::Result<()> {
-        let executor = self.0.clone();
+        let (running, stopped) = smol::channel::bounded::<()>(1);
+        for _ in 0..DISK_THREADS {
+            let (disk, stopped) = (self.disk.clone(), stopped.clone());
+            let run = move || _ = future::block_on(disk.run(stopped.recv()));
+            thread::Builder::new().name("lanfirst-read".into()).spawn(run)?;
+        }
+        let executor = self.sockets.clone();
         let timer = async move {
             while let Some(deadline) = alarm.ring() {
                 alarm.signal().raised().or(async { _ = Timer::at(deadline).await }).await;
@@ -59,12 +73,13 @@ impl Runtime for Smol {
         let run = move || {
             async_io::block_on(executor.run(executor.spawn(timer)));
             while executor.try_tick() {}
+            drop(running);
         };
         thread::Builder::new().name("lanfirst-smol".into()).spawn(run).map(drop)
     }
 
     fn listen(&self, listener: TcpListener, acceptor: Acceptor) -> io::Result<Running> {
-        let (listener, executor) = (Async::new(listener)?, self.0.clone());
+        let (listener, smol) = (Async::new(listener)?, self.clone());
         Ok(self.run(async move {
             loop {
                 let Ok((stream, remote)) = listener.accept().await else {
@@ -74,7 +89,7 @@ impl Runtime for Smol {
                 let stream = Arc::new(stream);
                 let local = stream.get_ref().local_addr();
                 if let Some(halves) = local.ok().and_then(|local| acceptor.accept(local, remote, shutdown(&stream))) {
-                    drive(&executor, stream, halves);
+                    smol.drive(stream, halves);
                 }
                 future::yield_now().await;
             }
@@ -97,7 +112,7 @@ impl Runtime for Smol {
     }
 
     fn dial(&self, dial: Dial) {
-        let executor = self.0.clone();
+        let smol = self.clone();
         let connect = async move {
             let abandoned = async {
                 dial.abandoned().await;
@@ -105,16 +120,22 @@ impl Runtime for Smol {
             };
             let stream = Arc::new(abandoned.or(Async::<TcpStream>::connect(dial.address())).await.ok()?);
             let halves = dial.connected(stream.get_ref().local_addr().ok()?, shutdown(&stream))?;
-            drive(&executor, stream, halves);
+            smol.drive(stream, halves);
             Some(())
         };
-        self.0.spawn(connect).detach();
+        self.sockets.spawn(connect).detach();
     }
 }
 
 impl Smol {
     fn run(&self, work: impl Future<Output = ()> + Send + 'static) -> Running {
-        Box::new(Cancel(Some(self.0.spawn(work))))
+        Box::new(Cancel(Some(self.sockets.spawn(work))))
+    }
+
+    fn drive(&self, stream: Stream, (inlet, outlet): (Inlet, Outlet)) {
+        let _ = stream.get_ref().set_nodelay(true);
+        self.sockets.spawn(write(stream.clone(), outlet, self.disk.clone())).detach();
+        self.sockets.spawn(read(stream, inlet)).detach();
     }
 }
 
@@ -131,12 +152,6 @@ fn shutdown(stream: &Stream) -> impl Fn() + Send + Sync + 'static {
     move || _ = stream.upgrade().map(|stream| stream.get_ref().shutdown(Shutdown::Both))
 }
 
-fn drive(executor: &Executor<'static>, stream: Stream, (inlet, outlet): (Inlet, Outlet)) {
-    let _ = stream.get_ref().set_nodelay(true);
-    executor.spawn(write(stream.clone(), outlet)).detach();
-    executor.spawn(read(stream, inlet)).detach();
-}
-
 /// Both loops yield after each batch, since a socket that is always ready would starve the others.
 async fn read(stream: Stream, mut inlet: Inlet) {
     while let Ok(length @ 1..) = (&*stream).read(inlet.room()).await {
@@ -145,7 +160,7 @@ async fn read(stream: Stream, mut inlet: Inlet) {
     }
 }
 
-async fn write(stream: Stream, mut outlet: Outlet) -> io::Result<()> {
+async fn write(stream: Stream, mut outlet: Outlet, disk: Arc<Executor<'static>>) -> io::Result<()> {
     loop {
         match outlet.poll() {
             Step::Send => {
@@ -153,11 +168,11 @@ async fn write(stream: Stream, mut outlet: Outlet) -> io::Result<()> {
                 future::yield_now().await;
             }
             Step::Read => {
-                let read = move || {
+                let read = async move {
                     outlet.read();
                     outlet
                 };
-                outlet = smol::unblock(read).await;
+                outlet = disk.spawn(read).await;
             }
             Step::Wait => outlet.signal().raised().await,
             Step::Close => return Ok(()),

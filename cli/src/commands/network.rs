@@ -96,7 +96,8 @@ fn diagnose(status: &Status, options: &Options) -> Vec<String> {
     let (rounds, dials) = (count(counters.announced as usize, "announcement"), count(counters.dials as usize, "dial"));
     let mut lines = vec![format!("Nobody was found, after {rounds} and {dials} ({} failed).", counters.failed_dials)];
     lines.extend(status.interfaces.iter().map(|interface| format!("  {}", interface_line(interface))));
-    for (reason, number) in &counters.refused {
+    // Each announcement comes by IPv4 and by IPv6, our own included, so duplicates mean nothing.
+    for (reason, number) in counters.refused.iter().filter(|(reason, _)| **reason != Refusal::Duplicate) {
         lines.push(format!("  refused {}: {reason}", count(*number as usize, "datagram")));
     }
 
