@@ -8,6 +8,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+
 from harness import HERE, wait_for
 from steps import MIB, RUNTIMES, finish, get, host_of, noise, origin_bytes, same, share, stay, suppliers
 
