@@ -84,7 +84,7 @@ class Bench:
 
     @contextlib.contextmanager
     def boot(self) -> Iterator[IO[str]]:
-        """Gives the firmware's log, and afterwards checks that it has stored the file."""
+        """Gives the firmware's log."""
         ram = ["-object", f"memory-backend-file,id=ram,size={BOARD_RAM},mem-path=ram,share=on"]
         ram += ["-machine", "memory-backend=ram"]
         with (
@@ -92,6 +92,8 @@ class Bench:
             running(DEVICE, self.folder, *QEMU, *ram, "-kernel", self.image) as log,
         ):
             yield log
+
+    def check_storage(self) -> None:
         if (self.folder / "storage").read_bytes() != (self.folder / "update.bin").read_bytes():
             sys.exit("the firmware has stored other bytes than were shared")
         (self.folder / "storage").unlink()
@@ -105,11 +107,25 @@ class Bench:
                 expect(log, "refused a datagram: from another group")
             with self.share(self.lanfirst):
                 expect(log, f"accepted an announcement from 10.77.0.{SEEDER}", "as the Initiator", *download)
+        self.check_storage()
         print("The member starts first:")
         with self.share(self.lanfirst):
-            time.sleep(1)  # Its opening announcements end within half a second.
+            time.sleep(2)  # Its opening announcements end within half a second.
             with self.boot() as log:
                 expect(log, "as the Responder", *download)
+        self.check_storage()
+
+    def refuse_a_wrong_piece(self) -> None:
+        print("The third piece changes on the member's disk, and the file keeps its date:")
+        path = self.folder / "update.bin"
+        with self.share(self.lanfirst):
+            before = path.stat()
+            with path.open("r+b") as file:
+                file.seek(2 * PIECE_SIZE)
+                file.write(bytes(16))
+            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+            with self.boot() as log:
+                expect(log, "verified piece 1", "failed: the neighbour's bytes have the wrong hash")
 
     def peak_stack(self, static: int) -> int:
         """The stack grows down from the top of RAM, and wears off the paint as it goes."""
@@ -129,6 +145,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             bench = Bench(Path(folder), images["lanfirst-firmware"])
             bench.meet_in_both_orders()
+            bench.refuse_a_wrong_piece()
             stack = bench.peak_stack(data + bss)
     finally:
         output(LAN, "down", PREFIX)

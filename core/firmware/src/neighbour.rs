@@ -57,7 +57,9 @@ impl<'a> Neighbour<'a> {
     pub fn handle_frame(&mut self, module: &mut Module, keys: &GroupKeys, frame: Frame<'_>) -> Result<(), Fault> {
         let Session { hash, role, .. } = self.session;
         match frame {
-            Frame::Proof { group, proof } if keys.verify_proof(hash, role.opposite(), &proof) => self.group = Some(group),
+            Frame::Proof { group, proof } if keys.verify_proof(hash, role.opposite(), &proof) => {
+                self.group = Some(group)
+            }
             Frame::Rpc { group, message } if self.group == Some(group) => self.answer(module, message)?,
             // We hold nothing for others.
             Frame::Open { channel, .. } => self.out.send(module, Frame::Close { channel }),
