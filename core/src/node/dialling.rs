@@ -19,7 +19,7 @@ pub(super) const KEEP_ALIVE: Duration = Duration::from_secs(120);
 /// A Ping may queue behind a socket buffer full of blocks.
 const PING_TIMEOUT: Duration = Duration::from_secs(20);
 /// Links that come up further apart than this did not cross: the far end has lost the older one.
-const CROSSING: Duration = Duration::from_secs(2);
+pub(super) const CROSSING: Duration = Duration::from_secs(2);
 
 impl Node {
     /// The link to `contact`, dialled if need be. `None` means that the pool has no room yet.

@@ -9,6 +9,7 @@ use core::time::Duration;
 
 use heapless::HistoryBuf;
 
+use super::dialling::CROSSING;
 use super::groups::{Group, Slot};
 use super::member::{Cause, Dial};
 use super::search::Wish;
@@ -42,6 +43,8 @@ pub(super) struct Discovery {
     /// Whether a member's handshake has begun since the last try.
     expecting: bool,
     searched: Option<Instant>,
+    /// When to search once more, after losing an address.
+    again_at: Option<Instant>,
     /// The nodes that have lately been beckoned, by anyone.
     beckoned: HistoryBuf<(u64, Instant), 8>,
     peers: Vec<GivenPeer>,
@@ -61,6 +64,7 @@ impl Discovery {
             retry_at: None,
             expecting: false,
             searched: None,
+            again_at: None,
             beckoned: HistoryBuf::new(),
             peers: Vec::new(),
         }
@@ -85,6 +89,8 @@ impl Node {
                     let local = node.socket(conn).and_then(|(socket, _)| socket.local);
                     let remains = interfaces.iter().any(|interface| interface.address == lost.address);
                     if !remains && local.is_some_and(|local| local.ip() == lost.address) {
+                        // The far end holds on to a young link, and takes its successor for a duplicate.
+                        node.discovery.again_at = Some(node.cx.after(CROSSING));
                         node.close(conn);
                     }
                 }
@@ -158,6 +164,9 @@ impl Node {
     }
 
     pub(super) fn tend_discovery(&mut self) {
+        if self.cx.fires(&mut self.discovery.again_at) {
+            self.seek_now();
+        }
         if self.cx.fires(&mut self.discovery.retry_at) {
             // On a busy machine, answers that are under way would otherwise draw ever more.
             if core::mem::take(&mut self.discovery.expecting) {
