@@ -52,6 +52,7 @@ impl Node {
     }
 
     pub(super) fn accept_member(&mut self, socket: Socket) {
+        self.note_dial_from(socket.remote);
         let handshake = Handshake::responder(&self.identity, self.hello(), self.cx.random_bytes());
         self.members.insert(socket.conn, Member::new(socket, Phase::Handshake(Box::new(handshake)), None));
     }

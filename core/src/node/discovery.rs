@@ -47,6 +47,10 @@ pub(super) struct Discovery {
     again_at: Option<Instant>,
     /// The nodes that have lately been beckoned, by anyone.
     beckoned: HistoryBuf<(u64, Instant), 8>,
+    /// Whether another machine has got through to us on the present interfaces.
+    is_reachable: bool,
+    /// A member that has beckoned us, and when its dial is no longer merely slow.
+    unreached_by: Option<(Instant, SocketAddr)>,
     peers: Vec<GivenPeer>,
 }
 
@@ -66,6 +70,8 @@ impl Discovery {
             searched: None,
             again_at: None,
             beckoned: HistoryBuf::new(),
+            is_reachable: false,
+            unreached_by: None,
             peers: Vec::new(),
         }
     }
@@ -96,6 +102,7 @@ impl Node {
                 }
             }
             if found.count() > 0 {
+                node.discovery.is_reachable = false;
                 node.seek_now();
                 node.restart_local_discovery();
             }
@@ -141,6 +148,11 @@ impl Node {
         });
     }
 
+    pub(super) fn note_dial_from(&mut self, remote: SocketAddr) {
+        let is_own = remote.ip().is_loopback() || self.interfaces.iter().any(|own| own.address == remote.ip());
+        self.discovery.is_reachable |= !is_own;
+    }
+
     /// For a download that nobody answers. Several of them share one search.
     pub(super) fn start_search_by_multicast(&mut self) {
         if self.discovery.searched.is_none_or(|searched| self.cx.now - searched >= Duration::from_secs(1)) {
@@ -166,6 +178,11 @@ impl Node {
     pub(super) fn tend_discovery(&mut self) {
         if self.cx.fires(&mut self.discovery.again_at) {
             self.seek_now();
+        }
+        if let Some((_, from)) = self.discovery.unreached_by.take_if(|(at, _)| self.cx.is_due(*at))
+            && !self.discovery.is_reachable
+        {
+            self.cx.notify(Event::Unreachable { from });
         }
         if self.cx.fires(&mut self.discovery.retry_at) {
             // On a busy machine, answers that are under way would otherwise draw ever more.
@@ -276,7 +293,9 @@ impl Node {
                 }
             }
             Kind::Beckon { target } if target == self.nonce => {
-                cx.notify(Event::Unreachable { from: address });
+                if self.interfaces.iter().all(|own| own.address != address.ip()) {
+                    self.discovery.unreached_by.get_or_insert((cx.after(ANSWER_TIME), address));
+                }
                 self.introduce_through(slot, address);
             }
             Kind::Beckon { target } => self.discovery.beckoned.write((target, cx.now)),
