@@ -230,7 +230,9 @@ impl Transfer {
     /// The whole file has the wrong hash: all that did not come from the origin is fetched from there.
     fn repair(&mut self, cx: &mut Context) {
         let Some(layout) = self.layout() else { return };
-        let suspects = (0..).zip(&self.tally.providers).filter(|(_, provider)| **provider != Provider::Origin);
+        let is_mixed = core::mem::take(&mut self.origin.has_changed);
+        let suspects =
+            (0..).zip(&self.tally.providers).filter(|(_, provider)| is_mixed || **provider != Provider::Origin);
         let suspects: Vec<(u32, Provider)> = suspects.map(|(piece, provider)| (piece, *provider)).collect();
         if suspects.is_empty() || !self.origin.has_hope() {
             // With no origin to compare with, only a sole source can be named.

@@ -31,6 +31,8 @@ pub(super) struct Origin {
     pub(super) is_private: bool,
     /// Whether the members' pieces have failed the whole file's hash.
     pub(super) is_repairing: bool,
+    /// Whether the pieces from the origin may be of two versions.
+    pub(super) has_changed: bool,
     is_reported: bool,
 }
 
@@ -175,7 +177,10 @@ impl Transfer {
         match outcome {
             Ok(()) if was_useful || !self.channels.is_empty() || origin.may_start_over() => {}
             Ok(()) => origin.status = Status::Failed(Failure::Origin(OriginFault::Refused)),
-            Err(OriginFault::Changed) if is_probed && origin.may_start_over() => origin.start(cx, self.id, true),
+            Err(OriginFault::Changed) if is_probed && origin.may_start_over() => {
+                origin.has_changed = true;
+                origin.start(cx, self.id, true);
+            }
             Err(fault) => origin.status = Status::Failed(Failure::Origin(fault)),
         }
     }
