@@ -51,7 +51,8 @@ pub fn status(options: &Options) -> Result<(), Error> {
     section("state", vec![printable_path(state.path())]);
     section("interfaces", status.interfaces.iter().map(interface_line).collect());
     section("groups", groups.iter().map(|group| group.name().into()).collect());
-    section("neighbours", peers.iter().map(peer_line).collect());
+    let whose = |peer: &Peer| if peer.id == id { "  (this machine)" } else { "" };
+    section("neighbours", peers.iter().map(|peer| peer_line(peer) + whose(peer)).collect());
     let rows = holdings
         .clone()
         .map(|(held, group)| format!("{}  {}  {group}", printable_path(&held.path), bytes(held.length)));
