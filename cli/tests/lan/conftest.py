@@ -1,6 +1,7 @@
 import contextlib
 
 import pytest
+
 from harness import Lan
 
 
