@@ -1,7 +1,8 @@
 //! A download on its way to a target: locked, checked, written, and moved into place.
 
 use std::fs::{self, File};
-use std::path::Path;
+use std::io::Write;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lanfirst_core::{Id, Layout};
@@ -35,6 +36,17 @@ pub(crate) struct Prepared {
     pub skipped: Vec<Skipped>,
 }
 
+/// A staged file that grows at its end, but not into the space that must stay free.
+#[derive(Debug)]
+pub(crate) struct Stream {
+    file: File,
+    folder: PathBuf,
+    target: PathBuf,
+    keep_free: u64,
+    /// How many more bytes are known to fit.
+    room: u64,
+}
+
 #[derive(Debug)]
 enum Body {
     Unknown,
@@ -66,7 +78,7 @@ impl Staging {
     pub(crate) fn prepare(&mut self, key: Id, manifest: Arc<Manifest>, layout: Layout) -> Result<Prepared, Error> {
         self.check_shape(&manifest, layout)?;
         let rules = self.check_names(&manifest)?;
-        self.check_space(Some(&manifest))?;
+        self.check_space(&manifest)?;
         self.end_body();
 
         let record = Record {
@@ -102,15 +114,17 @@ impl Staging {
         Ok(Prepared { store, resumed, journal: hashes, skipped })
     }
 
-    /// An empty file for a body of unknown length, in place of any earlier data.
-    pub(crate) fn stream(&mut self) -> Result<File, Error> {
-        self.check_space(None)?;
+    /// An empty file for a body that has no pieces, in place of any earlier data.
+    pub(crate) fn stream(&mut self, expected_length: Option<u64>) -> Result<Stream, Error> {
+        let room = expected_length.unwrap_or(0);
+        self.check_space(&Manifest::single([], room))?;
         self.end_body();
         self.folder.remove_data()?;
         self.folder.write_record(&Record { version: STAGING_FORMAT, content: None })?;
         let file = self.folder.open_part()?;
         self.body = Body::Stream;
-        Ok(file)
+        let (folder, target) = (self.folder.path.clone(), self.target().into());
+        Ok(Stream { file, folder, target, keep_free: self.keep_free, room })
     }
 
     /// Remembers a written piece's hash for a resume. A failure costs only that.
@@ -194,16 +208,11 @@ impl Staging {
     }
 
     /// Staged data counts as free space, since it is either used or removed.
-    fn check_space(&self, manifest: Option<&Manifest>) -> Result<(), Error> {
-        // Some network and FUSE file systems report nothing. A full one still fails the writes.
-        let space = match fs4::statvfs(&self.folder.path) {
-            Ok(space) if space.total_space() > 0 => space,
-            _ => return Ok(()),
-        };
+    fn check_space(&self, manifest: &Manifest) -> Result<(), Error> {
+        let Some(space) = space_at(&self.folder.path) else { return Ok(()) };
         // Network file systems give their transfer size here, which can be megabytes.
         let block = space.allocation_granularity().clamp(1, 4096);
-        let files = manifest.into_iter().flat_map(Manifest::stored);
-        let blocks = files.map(|(_, entry)| entry.length.div_ceil(block));
+        let blocks = manifest.stored().map(|(_, entry)| entry.length.div_ceil(block));
         let needed = blocks.sum::<u64>().saturating_mul(block);
         let held = walk::allocated_bytes(&self.folder.part());
         if needed > 0 && held >= needed {
@@ -235,4 +244,27 @@ impl Drop for Staging {
     fn drop(&mut self) {
         self.end_body();
     }
+}
+
+impl Stream {
+    /// How much is written between two looks at the free space.
+    const STEP: u64 = 1 << 20;
+
+    pub(crate) fn append(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        let length = bytes.len() as u64;
+        if length > self.room {
+            self.room = length.max(Self::STEP);
+            let wanted = self.room.saturating_add(self.keep_free);
+            if space_at(&self.folder).is_some_and(|space| space.available_space() < wanted) {
+                return Err(Error::NoSpace { path: self.target.clone(), short_by: None });
+            }
+        }
+        self.room -= length;
+        self.file.write_all(bytes).at(&self.target)
+    }
+}
+
+/// Some network and FUSE file systems report nothing. A full one still fails the writes.
+fn space_at(folder: &Path) -> Option<fs4::FsStats> {
+    fs4::statvfs(folder).ok().filter(|space| space.total_space() > 0)
 }

@@ -223,7 +223,7 @@ fn a_stream_starts_empty_and_a_discard_leaves_nothing() {
     let (folder, target) = scratch();
     abandon(&target);
     let mut staging = Staging::lock(&target, false).unwrap();
-    staging.stream().unwrap().write_all(b"abc").unwrap();
+    staging.stream(None).unwrap().append(b"abc").unwrap();
     assert_eq!(staging.finish().unwrap(), scan(&target).unwrap().stamps);
 
     abandon(&target);

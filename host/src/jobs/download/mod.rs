@@ -2,7 +2,6 @@
 
 mod ending;
 
-use std::io::Write;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -22,7 +21,7 @@ use super::plan::Plan;
 use super::{Download, Get, Mail, Ticket};
 use crate::disk::{self, Manifest, Staging, Store};
 use crate::engine::{Audience, Busy, Engine, Remote, manifest_of};
-use crate::error::{OrOutcome, Outcome};
+use crate::error::OrOutcome;
 use crate::sync::{lock, spawn};
 use crate::text::printable_path;
 use crate::{Error, Event, Id, OriginReason, Progress, Source};
@@ -244,16 +243,17 @@ impl Run {
         if self.is_in_the_way(&target) {
             return Err(Error::Exists(target));
         }
-        let mut file = self.lock_staging(&target)?.stream().or_outcome()?;
+        let length = self.plan.remote.as_ref().and_then(|remote| remote.probed_length());
+        let mut file = self.lock_staging(&target)?.stream(length).or_outcome()?;
         (self.store, self.is_resumed, self.is_streaming) = (None, false, true);
         self.origin_reason.get_or_insert(OriginReason::Unversioned);
         let mut hash = self.plan.get.sha256.map(|_| Sha256::new());
         self.at_origin(move |remote, _, ticket| {
             let mut progress = Progress::default();
-            progress.length = remote.probed_length();
+            progress.length = length;
             *lock(&ticket.tally) = Tally::Own(progress.clone());
             let result = remote.stream(&ticket.cancelled, &mut |bytes| {
-                file.write_all(bytes).map_err(|error| disk::Error::io(&target, error).outcome())?;
+                file.append(bytes).or_outcome()?;
                 hash.iter_mut().for_each(|hash| hash.update(bytes));
                 progress.origin_bytes += bytes.len() as u64;
                 progress.sources = vec![(Source::Origin, progress.origin_bytes)];
