@@ -26,7 +26,7 @@ pub enum Error {
         path: PathBuf,
     },
     /// A name cannot be used on this file system, or anywhere.
-    #[error("cannot use \"{}\": {reason}", printable(name))]
+    #[error("cannot use \"{}\": {reason}", abridged(name))]
     BadName {
         /// The name or path, as it was given.
         name: Vec<u8>,
@@ -34,7 +34,7 @@ pub enum Error {
         reason: &'static str,
     },
     /// Two entries of a file list would land on one name.
-    #[error("\"{}\" and \"{}\" clash: {reason}", printable(first), printable(second))]
+    #[error("\"{}\" and \"{}\" clash: {reason}", abridged(first), abridged(second))]
     Clash {
         /// One path in the list.
         first: Vec<u8>,
@@ -143,6 +143,15 @@ impl<T> At<T> for io::Result<T> {
 fn advice(short_by: Option<u64>) -> String {
     match short_by {
         Some(bytes) => format!(": free {} MB more", bytes.div_ceil(1_000_000)),
-        None => ": the disk or the quota is full".into(),
+        None => ": the disk or the quota is full, or nearly so; free some and try again".into(),
+    }
+}
+
+/// A name in a peer's file list can take megabytes.
+fn abridged(name: &[u8]) -> String {
+    const KEPT: usize = 150;
+    match name.len() {
+        length if length > 2 * KEPT => format!("{}...{}", printable(&name[..KEPT]), printable(&name[length - KEPT..])),
+        _ => printable(name),
     }
 }
