@@ -96,6 +96,19 @@ pub(crate) fn clear_staging(target: &Path) -> Result<(), Error> {
     StagingFolder::lock(target)?.empty()
 }
 
+/// Removes the staging folder that a crash after the final rename has left. Says whether there is none now.
+pub(crate) fn sweep_staging(target: &Path) -> bool {
+    let path = staging_path(target);
+    let is_spent = || path.exists() && !path.join(PART).exists();
+    if is_spent()
+        && let Ok(folder) = StagingFolder::lock(target)
+        && is_spent()
+    {
+        let _ = folder.empty();
+    }
+    !path.exists()
+}
+
 pub(super) fn is_staging_name(name: &[u8]) -> bool {
     name.strip_prefix(PREFIX.as_bytes())
         .is_some_and(|hash| hash.len() == 2 * NAME_HASH_LENGTH && hash.iter().all(u8::is_ascii_hexdigit))

@@ -20,7 +20,7 @@ pub(crate) mod tests;
 mod walk;
 
 pub use error::Error;
-pub(crate) use folder::{clear_staging, inspect_staging, resolve_target};
+pub(crate) use folder::{clear_staging, inspect_staging, resolve_target, sweep_staging};
 pub(crate) use hash::{hash_pieces, sha256};
 pub(crate) use manifest::{Entry, Kind, Manifest, RelativePath, Skipped, Stamp};
 pub(crate) use names::file_name;

@@ -3,7 +3,7 @@
 use lanfirst_core::node::{self, Content, Failure, TransferId, Wanted};
 
 use super::Run;
-use crate::disk::Manifest;
+use crate::disk::{self, Manifest};
 use crate::engine::{Audience, Held};
 use crate::error::{OrOutcome, Outcome};
 use crate::jobs::Mail;
@@ -75,12 +75,15 @@ impl Run {
         self.engine.events.push(Event::Complete { download: self.ticket.id, done: done.clone() });
         self.ticket.settle(Ok(done));
 
+        let target = arrived.placed.store.root();
         let stays = self.plan.get.stay || self.engine.is_serving();
         match self.keep(arrived, audience, stays) {
             Ok(()) | Err(Error::Cancelled) => {}
             Err(error) => self.engine.events.warn(format_args!("the download is in place, but not served: {error}")),
         }
-        self.tidy(true);
+        // A target that was there already may have other content staged beside it, which stays listed.
+        self.staging = None;
+        self.tidy(disk::sweep_staging(&target));
         if lan_bytes + origin_bytes > 0
             && let Err(error) = self.engine.state.0.add_totals(lan_bytes, origin_bytes)
         {
