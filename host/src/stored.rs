@@ -2,6 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
+use lanfirst_core::announce::MAX_GROUPS;
+
 use crate::error::{OrOutcome, Outcome};
 use crate::state::{self, StateDir, StoredGroup};
 use crate::sync::random;
@@ -70,8 +72,14 @@ impl State {
         Ok(invite)
     }
 
-    /// Stores a group. Another group of the same name is never replaced.
+    /// Stores a group. Another group of the same name is never replaced, and there are at most 32.
     pub fn add_group(&self, invite: &Invite) -> Result<(), Error> {
+        // With one more, no command that joins them all could start.
+        let stored = self.0.groups().entries;
+        if stored.len() >= MAX_GROUPS && stored.iter().all(|group| group.secret != *invite.secret()) {
+            let line = format!("this machine is at the limit of {MAX_GROUPS} groups; leave one first");
+            return Err(Error::BadArgument(line));
+        }
         self.0.add_group(&StoredGroup { name: invite.name().into(), secret: *invite.secret() }).or_outcome()
     }
 
