@@ -168,7 +168,7 @@ pub enum Failure {
     /// The metadata has the right hash, and is no usable torrent.
     #[error(transparent)]
     Torrent(crate::torrent::Error),
-    /// The content has more pieces than the limit.
+    /// The content has more pieces or more metadata than the limit.
     #[error("the content is larger than the limit")]
     TooLarge,
     /// The driver could not store or read the content.

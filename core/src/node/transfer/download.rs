@@ -11,6 +11,7 @@ use super::{Goal, Stage, Transfer};
 use crate::link::Frame;
 use crate::node::context::Context;
 use crate::node::{Action, Content, Failure, Job, Prepared};
+use crate::torrent::{self, MAX_METADATA};
 use crate::{Instant, Layout};
 
 /// How often a download's timed rules run.
@@ -293,7 +294,15 @@ impl Transfer {
             _ => patience,
         };
         if !origin_will_do && cx.now - self.clock.progressed >= patience {
-            self.fail(cx, self.origin.failure());
+            self.fail(cx, self.oversized_metadata(cx).unwrap_or(self.origin.failure()));
         }
+    }
+
+    /// The failure, if the metadata is still lacking and all that is on offer is past the limit.
+    fn oversized_metadata(&self, cx: &Context) -> Option<Failure> {
+        let sizes = self.channels.values().filter_map(|channel| channel.told.metadata_size);
+        let size = sizes.min().filter(|_| self.goal == Goal::Known && self.content.is_none())? as usize;
+        let failure = if size > MAX_METADATA { Failure::Torrent(torrent::Error::TooLarge) } else { Failure::TooLarge };
+        (size > cx.config.limits.metadata).then_some(failure)
     }
 }
