@@ -1,5 +1,6 @@
 //! Results on stdout; progress and messages on stderr.
 
+use std::env;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
@@ -32,8 +33,9 @@ enum Bar {
     Ended,
 }
 
+/// It has not been installed only if the arguments could not be parsed.
 pub fn console() -> &'static Console {
-    CONSOLE.get_or_init(Console::default)
+    CONSOLE.get_or_init(|| Console { is_json: env::args_os().any(|word| word == "--json"), ..Console::default() })
 }
 
 /// A size for people.
@@ -66,7 +68,8 @@ impl Console {
     pub fn json(&self, object: &Value) -> Result<(), Error> {
         let Some(fields) = object.as_object().filter(|_| self.is_json) else { return Ok(()) };
         let rest = fields.iter().filter(|(key, _)| *key != "event").map(|(key, value)| format!(",\"{key}\":{value}"));
-        self.raw(format!("{{\"event\":{}{}}}\n", object["event"], rest.collect::<String>()).as_bytes())
+        let line = format!("{{\"event\":{}{}}}", object["event"], rest.collect::<String>());
+        self.raw((inert(&line) + "\n").as_bytes())
     }
 
     /// A reader that has left, as `head` does, is no error.
@@ -153,4 +156,14 @@ impl log::Log for Console {
     }
 
     fn flush(&self) {}
+}
+
+/// The same JSON, without the characters that JSON allows and a terminal obeys. All are in the first plane.
+fn inert(json: &str) -> String {
+    let mut text = String::new();
+    for character in json.chars() {
+        let is_plain = matches!(character, ' '..='~') || !printable(character.to_string()).starts_with('\\');
+        if is_plain { text.push(character) } else { text += &format!("\\u{:04x}", u32::from(character)) }
+    }
+    text
 }

@@ -37,8 +37,8 @@ fn refuse(error: &clap::Error) -> ! {
     let lines =
         text.lines().map(str::trim).take_while(|line| !line.starts_with("Usage:") && !line.starts_with("For more"));
     let words = lines.filter(|line| !line.is_empty()).collect::<Vec<_>>().join(" ").replace(" tip:", ";");
-    console().error(format_args!("{}; see --help", printable(words.trim_start_matches("error: "))));
-    process::exit(2);
+    let line = format!("{}; see --help", printable(words.trim_start_matches("error: ")));
+    process::exit(report(&Error::BadArgument(line)));
 }
 
 /// Says what went wrong and what to do next, and gives the exit status.
