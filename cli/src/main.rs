@@ -45,6 +45,9 @@ fn refuse(error: &clap::Error) -> ! {
 fn report(error: &Error) -> i32 {
     let (status, advice) = match error {
         Error::BadArgument(_) => (2, String::new()),
+        Error::Exists(path) if path.is_dir() => {
+            (2, "; name the result itself with -o, or use --force, which deletes all that is in this folder".into())
+        }
         Error::Exists(_) => (2, "; choose another name with -o, or replace it with --force".into()),
         Error::NobodyHasIt(line) if line.contains(';') => (3, String::new()),
         Error::NobodyHasIt(_) => (3, "; check that it is still shared, and try `lanfirst peers`".into()),

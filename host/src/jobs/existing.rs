@@ -12,6 +12,7 @@ use lanfirst_core::torrent::Info;
 use crate::Error;
 use crate::disk::{self, Kind, Scan, Stamp, Store};
 use crate::engine::{Engine, Held, manifest_of};
+use crate::text::printable_path;
 
 /// Files that are in their final place.
 pub(super) struct Placed {
@@ -28,6 +29,18 @@ impl Placed {
 /// A link counts, even one that leads nowhere.
 pub(super) fn exists(target: &Path) -> bool {
     fs::symlink_metadata(target).is_ok()
+}
+
+/// Refuses what not even force replaces. Whoever names a full folder, or `/dev/null`, means to write into it.
+pub(super) fn check_replaceable(target: &Path, by_folder: bool) -> Result<(), Error> {
+    let Ok(found) = fs::symlink_metadata(target) else { return Ok(()) };
+    let has_entries = || fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_some());
+    let reason = match found.is_dir() {
+        true if !by_folder && has_entries() => "is a folder, and is not replaced by a file; name a file inside it",
+        false if !found.is_file() && !found.is_symlink() => "is a pipe, a socket or a device; name a file instead",
+        _ => return Ok(()),
+    };
+    Err(Error::BadArgument(format!("{} {reason}", printable_path(target))))
 }
 
 /// The recorded holdings at `target` whose files are as they were.

@@ -195,6 +195,7 @@ impl Run {
         if self.is_in_the_way(&target) {
             return self.reuse(&target, &content).map(Some);
         }
+        existing::check_replaceable(&target, manifest.is_folder)?;
 
         let prepared = self.lock_staging(&target)?.prepare(id, Arc::new(manifest), layout).or_outcome()?;
         (self.store, self.is_resumed) = (Some(prepared.store.clone()), prepared.resumed);
@@ -243,6 +244,7 @@ impl Run {
         if self.is_in_the_way(&target) {
             return Err(Error::Exists(target));
         }
+        existing::check_replaceable(&target, false)?;
         let length = self.plan.remote.as_ref().and_then(|remote| remote.probed_length());
         let mut file = self.lock_staging(&target)?.stream(length).or_outcome()?;
         (self.store, self.is_resumed, self.is_streaming) = (None, false, true);
