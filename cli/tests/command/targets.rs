@@ -1,0 +1,142 @@
+//! Files that change under a holder, and targets that are taken.
+
+use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::process::Command;
+
+use crate::http_server::{self, HttpServer};
+use crate::machine::{Machine, PIECE, noise, overwrite_secretly, sha256, tree};
+use crate::relay::Stalled;
+
+const LENGTH: usize = 20 * PIECE;
+
+fn f8(spoil: fn(&Path), reason: &str) {
+    let (alice, bob, carol, content) = (Machine::member(), Machine::member(), Machine::member(), noise(LENGTH));
+    alice.write("data.bin", &content);
+    carol.write("data.bin", &content);
+    let mut spoiled = alice.share("data.bin");
+    spoil(&alice.home.join("data.bin"));
+
+    let alone = bob.get(&spoiled, &["--patience", "3"]).says("nobody has");
+    assert!(matches!(alone.status, Some(3 | 4)), "{alone:?}");
+    assert!(!bob.home.join("data.bin").exists());
+    assert!(spoiled.process.event("withdrawn")["reason"].as_str().unwrap().contains(reason));
+    spoiled.process.wait().exits(5).says("withdrew");
+    assert_eq!(alice.run(&["status", "--json"]).event("status")["holdings"], serde_json::json!([]));
+
+    alice.write("data.bin", &content);
+    let (spoiled, sound) = (alice.share("data.bin"), carol.share("data.bin"));
+    spoil(&alice.home.join("data.bin"));
+    bob.get(&spoiled, &["--peer", &sound.address]).done();
+    assert!(bob.read("data.bin") == content);
+}
+
+#[test]
+fn f8_a_deleted_file_is_withdrawn() {
+    f8(|path| fs::remove_file(path).unwrap(), "deleted");
+}
+
+#[test]
+fn f8_a_cut_file_is_withdrawn() {
+    f8(|path| File::options().write(true).open(path).unwrap().set_len(1000).unwrap(), "changed");
+}
+
+#[test]
+fn f8_an_edited_file_is_withdrawn() {
+    f8(|path| fs::write(path, vec![1; LENGTH]).unwrap(), "changed");
+}
+
+#[test]
+fn f8_an_edit_that_keeps_the_time_is_found_by_a_peers_report() {
+    f8(|path| overwrite_secretly(path, &vec![1; LENGTH]), "hashes");
+}
+
+#[test]
+fn f10_other_content_is_replaced_only_by_force() {
+    let (alice, bob) = (Machine::new(), Machine::new());
+    for (machine, text) in [(&alice, "hers"), (&bob, "mine")] {
+        machine.write("file", text);
+        machine.write("folder/file", text);
+    }
+    bob.write("folder/more", "work");
+    let (holders, before) = ([alice.share("file"), alice.share("folder")], tree(&bob.home));
+    for holder in &holders {
+        for target in ["file", "folder"] {
+            bob.get(holder, &["-o", target]).refuses(2, "--force");
+        }
+    }
+    assert_eq!(tree(&bob.home), before);
+    holders.iter().for_each(|holder| drop(bob.get(holder, &["--force"]).done()));
+    assert_eq!(tree(&bob.home), tree(&alice.home));
+}
+
+#[test]
+fn f10_force_keeps_the_old_file_until_the_new_one_is_whole() {
+    let bob = Machine::new();
+    bob.write("file", "mine");
+    let origin = HttpServer::serving(http_server::File::new(noise(LENGTH)));
+    bob.run(&["get", &origin.url("/file"), "--force", "--sha256", &sha256("other")]).exits(6);
+    assert_eq!((bob.names(), bob.read("file")), (vec!["file".into()], b"mine".into()));
+}
+
+#[test]
+fn f10_a_file_never_replaces_a_folder_with_things_in_it() {
+    let (alice, bob) = (Machine::new(), Machine::new());
+    alice.write("file", "hers");
+    bob.write("Downloads/thesis", "mine");
+    let (before, origin) = (tree(&bob.home), HttpServer::serving(http_server::File::new(*b"text")));
+    bob.get(&alice.share("file"), &["-o", "Downloads/", "--force"]).refuses(2, "is a folder");
+    bob.run(&["get", &origin.url("/file"), "-o", "Downloads", "--force"]).refuses(2, "is a folder");
+    assert_eq!(tree(&bob.home), before);
+}
+
+#[test]
+fn f10_a_pipe_is_never_replaced() {
+    let (bob, origin) = (Machine::new(), HttpServer::serving(http_server::File::new(*b"text")));
+    assert!(Command::new("mkfifo").arg(bob.home.join("pipe")).status().unwrap().success());
+    bob.run(&["get", &origin.url("/pipe"), "--force"]).refuses(2, "is a pipe");
+    assert!(!bob.home.join("pipe").is_file());
+}
+
+#[test]
+fn f10_identical_content_is_left_alone() {
+    let (alice, bob, content) = (Machine::new(), Machine::new(), noise(LENGTH));
+    alice.write("folder/file", &content);
+    bob.write("folder/file", &content);
+    let stamp = || fs::metadata(bob.home.join("folder/file")).map(|it| (it.ino(), it.modified().unwrap())).unwrap();
+    let (before, origin) = (stamp(), HttpServer::serving(http_server::File::new(content.clone())));
+    for output in [
+        bob.get(&alice.share("folder"), &[]),
+        bob.get(&alice.share("folder/file"), &["-o", "folder/file"]),
+        bob.run(&["get", &origin.url("/file"), "--sha256", &sha256(&content), "-o", "folder/file", "--json"]),
+    ] {
+        assert_eq!(output.done()["reused_bytes"], LENGTH);
+    }
+    assert_eq!((stamp(), origin.body_bytes(), bob.names()), (before, 0, vec!["folder".into()]));
+}
+
+#[test]
+fn f10_a_second_download_to_one_path_is_refused() {
+    let Stalled { fetcher, holder, bob, content, alice: _alice } = Stalled::new(&[]);
+    let target = bob.home.join("data.bin");
+    bob.get(&holder, &[]).refuses(2, "another download");
+    Machine::new().get(&holder, &["--force", "-o", target.to_str().unwrap()]).refuses(2, "another download");
+    drop(fetcher);
+    assert!(bob.get(&holder, &[]).done()["reused_bytes"].as_u64() >= Some(80 * PIECE as u64));
+    assert!(bob.read("data.bin") == content);
+}
+
+#[test]
+fn f10_a_target_that_appears_during_the_download_is_kept() {
+    let (bob, content) = (Machine::new(), noise(LENGTH));
+    let (file, target) = (http_server::File::new(content.clone()), bob.home.join("file"));
+    let origin = HttpServer::start(move |request| {
+        if !target.exists() {
+            fs::write(&target, "mine").unwrap();
+        }
+        file.answer(request)
+    });
+    bob.run(&["get", &origin.url("/file")]).refuses(2, "already exists");
+    assert_eq!(bob.read("file"), b"mine");
+}
