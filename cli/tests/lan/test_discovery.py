@@ -336,9 +336,11 @@ def test_peers_says_what_to_check_when_nobody_is_found(make_lan):
     lan = make_lan(2)
     lan.join_group(1)
     lan.join_group(2)
-    looking = lan.lanfirst(1, "peers", "-v")
-    wait_for(lambda: "using 10.77.0.1" in looking.stderr, "it listens")
-    serve(lan, 2)
+    looking, deadline = lan.lanfirst(1, "peers"), time.monotonic() + 20
+    # A stranger starts, and so announces, for as long as it looks.
+    while looking.popen.poll() is None and time.monotonic() < deadline:
+        stranger, _ = serve(lan, 2)
+        stranger.kill()
     assert looking.wait() == 0 and looking.stdout == ""
     for words in [
         "Nobody was found",

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import shutil
+import time
 
 import pytest
 
@@ -132,6 +133,8 @@ def test_a_url_resolves_to_its_latest_version_while_the_origin_is_down(make_lan)
     lan.join_group(2, 3, 4)
     get(lan, 2, URL)
     serve(lan, 2)
+    # Versions are dated to the second.
+    time.sleep(1)
     noise(file, 3 * MIB, seed=2)
     assert get(lan, 3, URL)["origin_bytes"] == 3 * MIB
     serve(lan, 3)
