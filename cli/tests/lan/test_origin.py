@@ -49,7 +49,8 @@ def test_twenty_gets_run_beside_serve_on_one_state_folder(make_lan):
     assert lan.bytes_sent(2) >= total
 
 
-@pytest.mark.parametrize(("options", "most"), [([], 1.05), (["--no-range"], 1.2)], ids=["with Range", "without"])
+# On a busy machine a change of claimant can cost a piece, which is 5% of this file.
+@pytest.mark.parametrize(("options", "most"), [([], 1.1), (["--no-range"], 1.2)], ids=["with Range", "without"])
 def test_ten_hosts_at_once_take_about_one_copy(make_lan, options, most):
     lan, hosts, size = make_lan(11), range(2, 12), 44_000_000
     _, file = publish(lan, size, "--mbit", 100, *options)
