@@ -51,8 +51,9 @@ impl Engine {
             }
             Chore::Wake(connection) => connection.ready.raise(),
             Chore::Tracker(job, url) => {
-                let engine = self.clone();
-                if let Err(error) = spawn("tracker", move || remote::ask_tracker(&engine, job, &url)) {
+                // It may be our goodbye, which a stop must give a moment.
+                let busy = self.busy();
+                if let Err(error) = spawn("tracker", move || remote::ask_tracker(&busy.0, job, &url)) {
                     self.with(|core, now| core.node.handle_tracker(now, job, Err(&error.to_string())));
                 }
             }

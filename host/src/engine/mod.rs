@@ -85,7 +85,7 @@ pub(crate) struct Core {
     stopped: bool,
 }
 
-/// Work that a stop waits for: a connection's writer, or a download.
+/// Work that a stop waits for: a connection's writer, a download, or a word with a tracker.
 pub(crate) struct Busy(Arc<Engine>);
 
 impl Engine {
