@@ -124,13 +124,23 @@ def test_a_tracker_is_asked_only_on_request(make_lan, tmp_path):
     start_libtorrent(lan, 1, torrent, tmp_path)
     tracker.line('"left":"0"')
 
-    assert lan.lanfirst(3, "get", torrent, "--bittorrent", "--patience", 1).wait() == 3
+    unasked = lan.lanfirst(3, "get", torrent, "--bittorrent", "--patience", 1)
+    assert unasked.wait() == 3
+    assert "--use-trackers" in unasked.stderr
     assert announces(tracker, 3) == []
 
     get(lan, 2, torrent, original, "--bittorrent", "--use-trackers")
-    wait_for(lambda: announces(tracker, 2)[-1].get("event") == "stopped", "a goodbye to the tracker", 5)
-    first, *_, last = announces(tracker, 2)
-    assert (first["event"], first["left"], last["left"]) == ("started", str(original.stat().st_size), "0")
+    tracker.line('"event":"stopped"', 5)
+    left = {it.get("event"): int(it["left"]) for it in announces(tracker, 2)}
+    assert (left["started"], left["stopped"]) == (original.stat().st_size, 0)
+
+
+def test_a_torrent_with_only_udp_trackers_gets_a_warning(make_lan, tmp_path):
+    lan = make_lan(1)
+    torrent, _ = make_torrent(lan, make_file(tmp_path), "--tracker", "udp://10.77.0.1:6969")
+    process = lan.lanfirst(1, "get", torrent, "--bittorrent", "--use-trackers", "--patience", 1)
+    assert process.wait() == 3
+    assert "HTTP tracker" in process.stderr
 
 
 @pytest.mark.parametrize("kind", ["v1", "hybrid"])

@@ -1,6 +1,7 @@
 //! Finding strangers for a torrent: given addresses, trackers, and local discovery.
 
 use alloc::boxed::Box;
+use alloc::format;
 use alloc::string::{String, ToString};
 use alloc::vec::Vec;
 use core::net::SocketAddr;
@@ -107,6 +108,11 @@ impl Node {
             let is_i2p = tracker::split_url(url).is_some_and(|(host, _)| host.to_ascii_lowercase().ends_with(".i2p"));
             is_i2p == on_i2p && url.get(..4).is_some_and(|scheme| scheme.eq_ignore_ascii_case("http"))
         };
+        if !swarm.trackers.is_empty() && !swarm.trackers.iter().any(is_usable) {
+            let kind = if on_i2p { "on I2P" } else { "outside I2P" };
+            let reason = format!("none of the torrent's is an HTTP tracker {kind}; name a peer instead");
+            self.cx.notify(Event::TrackerFailed { transfer: id, reason });
+        }
         let tracker = |url| Tracker { url, next: now, failures: 0, asking: None, told_complete: None };
         let mut outreach = Outreach {
             candidates: Vec::new(),

@@ -213,6 +213,13 @@ impl Plan {
         if !self.get.lan_only && engine.config.i2p.is_none() {
             self.remote = Remote::of_web_seeds(engine, &self.get, web_seeds)?.map(Arc::new);
         }
+        let only_waits = self.fetch.swarm.as_ref().is_some_and(|swarm| {
+            swarm.peers.is_empty() && swarm.i2p_peers.is_empty() && swarm.trackers.is_empty() && !swarm.local_discovery
+        });
+        if only_waits && self.one_off.is_none() && self.fetch.groups.is_empty() && self.remote.is_none() {
+            let ways = if engine.config.i2p.is_some() { "--bt-peer" } else { "--bt-peer, --lsd" };
+            engine.events.warn(format_args!("only waiting for a peer to call; find one with {ways} or --use-trackers"));
+        }
         Ok(())
     }
 
