@@ -130,7 +130,8 @@ def test_fetchers_killed_at_random_moments(make_lan, runtime):
     for _ in range(10 * KILLS):
         link, whole = generator.choice(shares)
         force = generator.choice([[], ["--force"]])
-        if not force:
+        # Not even --force puts a file in place of a folder.
+        if not force or (target.is_dir() and not isinstance(whole, dict)):
             remove(target)
         before = digest(target)
         for _ in range(generator.choice([1, 1, 2, 3])):
