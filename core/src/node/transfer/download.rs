@@ -151,7 +151,7 @@ impl Transfer {
         asked.swap_remove(place);
         if hash == Some(content.hashes()[piece as usize]) {
             self.tally.reused += u64::from(content.layout().size(piece));
-            self.gain(cx, piece);
+            self.gain(cx, piece, false);
         }
         self.check_on(cx);
         true
@@ -192,6 +192,7 @@ impl Transfer {
             self.judge_starvation(cx, elapsed);
         }
         self.request_everywhere(cx);
+        self.tell_of_news(cx);
         self.tend_claims(cx);
         self.tend_origin(cx);
         self.tend_looks(cx);
@@ -287,6 +288,7 @@ impl Transfer {
         let awaits_turn = self.channels.values().any(|it| !it.is_link() && it.offers() && it.peer.is_choked());
         let patience = match (self.groups.is_empty(), self.looks.has_swarm) {
             (true, false) => Duration::ZERO,
+            _ if self.oversized_metadata(cx).is_some() => patience / 4,
             _ if cx.config.i2p.is_none() && (awaits_turn || self.claims.foreign().is_some()) => {
                 patience.saturating_mul(4)
             }

@@ -10,6 +10,7 @@ mod claims;
 mod download;
 mod looks;
 mod metadata;
+mod news;
 mod origin;
 mod pace;
 mod picker;
@@ -51,6 +52,7 @@ pub(super) struct Transfer {
     serving: upload::Serving,
     pub(super) looks: looks::Looks,
     metadata: Option<metadata::Incoming>,
+    news: news::News,
     picker: picker::Picker,
     active: active::ActiveList,
     origin: origin::Origin,
@@ -213,6 +215,7 @@ impl Transfer {
             serving: upload::Serving::default(),
             looks: looks::Looks::default(),
             metadata: None,
+            news: news::News::default(),
             picker: picker::Picker::default(),
             active: active::ActiveList::default(),
             origin: origin::Origin::default(),
@@ -236,7 +239,7 @@ impl Transfer {
     }
 
     fn stop_fetching(&mut self) {
-        (self.picker, self.active, self.metadata) = Default::default();
+        (self.picker, self.active, self.metadata, self.news) = Default::default();
         self.origin.run = None;
         self.claims.reset();
     }

@@ -7,6 +7,7 @@ use core::time::Duration;
 
 use super::active::{Owner, Trust};
 use super::pace::Meter;
+use super::tally::Provider;
 use super::{Goal, Sink, Transfer};
 use crate::Instant;
 use crate::node::context::Context;
@@ -266,7 +267,14 @@ impl Transfer {
         let Some((layout, key)) = self.layout().zip(self.key) else { return };
         match self.origin.probe().map(|probe| probe.length) {
             // Only a download by SHA-256 can have taken another length from a member.
-            Some(Some(length)) if length != layout.length() => return self.adopt_file(cx, key, length),
+            Some(Some(length)) if length != layout.length() => {
+                for provider in core::mem::take(&mut self.tally.providers) {
+                    if let (Provider::Peer(liar), true) = (provider, self.origin.is_repairing) {
+                        self.ban(cx, liar, None);
+                    }
+                }
+                return self.adopt_file(cx, key, length);
+            }
             Some(None) => return self.download_plainly(cx),
             _ => {}
         }

@@ -3,7 +3,7 @@
 use super::active::{Owner, Trust};
 use super::tally::{Provider, SourceIndex};
 use super::{Sink, Stage, Transfer};
-use crate::bt::{Block, Message, Part};
+use crate::bt::{Block, Part};
 use crate::link::Frame;
 use crate::node::context::Context;
 use crate::node::{Action, ConnId, Event, Failure, Job, Source, Write};
@@ -69,7 +69,7 @@ impl Transfer {
             self.ban(cx, liar, None);
         }
         self.active.remove(piece);
-        self.gain(cx, piece);
+        self.gain(cx, piece, provider == Provider::Origin);
         self.finish_if_whole(cx);
         true
     }
@@ -160,20 +160,15 @@ impl Transfer {
         }
     }
 
-    /// A piece is verified: tells every peer.
-    pub(super) fn gain(&mut self, cx: &mut Context, piece: u32) {
+    /// A piece is verified. If it `is_new_to_the_lan`, only a few peers hear of it at first.
+    pub(super) fn gain(&mut self, cx: &mut Context, piece: u32, is_new_to_the_lan: bool) {
         self.have.insert(piece);
+        self.tell_of(cx, piece, is_new_to_the_lan);
         let (is_fetching, is_whole) = (self.is_fetching(), self.is_whole());
-        for channel in self.channels.values_mut() {
-            channel.outbox.send(cx, Message::Have(piece));
-            if channel.fast_set.as_ref().is_some_and(|set| set.pieces().contains(&piece)) {
-                channel.peer.offer(piece, |message| channel.outbox.send(cx, message));
-            }
-            if is_fetching && channel.has.contains(piece) {
-                channel.lacked -= 1;
-                if channel.lacked == 0 && !is_whole {
-                    channel.update_interest(cx);
-                }
+        for channel in self.channels.values_mut().filter(|channel| is_fetching && channel.has.contains(piece)) {
+            channel.lacked -= 1;
+            if channel.lacked == 0 && !is_whole {
+                channel.update_interest(cx);
             }
         }
     }
