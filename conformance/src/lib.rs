@@ -2,5 +2,6 @@
 
 pub mod fuzz;
 pub mod probe;
+pub mod sim;
 pub mod strategies;
 pub mod suite;

@@ -8,6 +8,7 @@ use clap::Parser;
 mod commands {
     pub mod probe;
     pub mod run;
+    pub mod simulate;
 }
 
 /// The exit status of a command that ran, or why it could not run.
@@ -21,12 +22,15 @@ enum Command {
     Run(commands::run::Args),
     /// Plays a peer against your own seeding BitTorrent client, and judges each rule of BEP 6.
     Probe(commands::probe::Args),
+    /// Runs whole nodes on a simulated LAN, with faults drawn from seeds.
+    Simulate(commands::simulate::Args),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(args) => commands::run::main(args),
         Command::Probe(args) => commands::probe::main(args),
+        Command::Simulate(args) => commands::simulate::main(args),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("error: {error}");

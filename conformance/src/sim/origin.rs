@@ -1,0 +1,172 @@
+//! The origin server, behind a line that all hosts share, and a tracker.
+
+use std::ops::Range;
+use std::time::Duration;
+
+use lanfirst_core::node::{Job, OriginFault, Probe};
+use lanfirst_core::{Id, Instant};
+
+use super::{File, HostId, Transfer, World};
+
+const ROUND_TRIP: Duration = Duration::from_millis(20);
+const CHUNK: u64 = 64 << 10;
+
+/// The server of the one URL. Its fields may be changed at any time.
+#[non_exhaustive]
+pub struct Origin {
+    /// What it serves; a 404 without one.
+    pub file: Option<File>,
+    /// Bytes a second, for all hosts together.
+    pub rate: u64,
+    /// Whether it honours Range.
+    pub has_ranges: bool,
+    /// Whether it gives a validator.
+    pub has_validator: bool,
+    /// Whether it forbids shared caches.
+    pub is_private: bool,
+    /// Whether it can be reached.
+    pub is_up: bool,
+    /// It answers 429 to requests for a body until then.
+    pub busy_until: Instant,
+    /// The probes and requests that it has had.
+    pub requests: u64,
+    /// The bytes of body that it has sent.
+    pub sent: u64,
+    /// The downloads that nodes have handed back as plain ones.
+    pub plain_downloads: Vec<Transfer>,
+    /// What any tracker answers.
+    pub tracker_reply: Vec<u8>,
+    /// The URLs that trackers have been asked for.
+    pub announces: Vec<String>,
+    free_at: Instant,
+}
+
+impl Origin {
+    /// The key of the URL.
+    pub fn name() -> Id {
+        Id::of_name(b"http://origin.example/file")
+    }
+
+    /// The content ID that `file` has as a version of the URL.
+    pub fn version_id(file: &File) -> Id {
+        Id::of_version(Self::name(), validator_of(file).as_bytes(), file.bytes().len() as u64)
+    }
+
+    fn serving(&self) -> Result<&File, OriginFault> {
+        if self.is_up { self.file.as_ref().ok_or(OriginFault::NotFound) } else { Err(OriginFault::Unreachable) }
+    }
+}
+
+impl Default for Origin {
+    /// It sends 100 Mbit/s.
+    fn default() -> Self {
+        Self {
+            file: None,
+            rate: 12_500_000,
+            has_ranges: true,
+            has_validator: true,
+            is_private: false,
+            is_up: true,
+            busy_until: Instant::ZERO,
+            requests: 0,
+            sent: 0,
+            plain_downloads: Vec::new(),
+            tracker_reply: Vec::new(),
+            announces: Vec::new(),
+            free_at: Instant::ZERO,
+        }
+    }
+}
+
+fn validator_of(file: &File) -> String {
+    format!("\"{}\"", file.torrent().id())
+}
+
+impl World {
+    pub(super) fn probe(&mut self, host: HostId, job: Job) {
+        self.origin.requests += 1;
+        self.later_on(host, ROUND_TRIP, move |world| {
+            let answer = world.origin.serving().map(|file| {
+                let mut probe = Probe::default();
+                probe.length = Some(file.bytes().len() as u64);
+                probe.validator = world.origin.has_validator.then(|| validator_of(file));
+                (probe.private, probe.seen) = (world.origin.is_private, world.now.as_micros() / 1_000_000);
+                probe
+            });
+            world.with(host, |node, now| node.handle_probe(now, job, answer));
+        });
+    }
+
+    pub(super) fn start_origin_job(
+        &mut self,
+        host: HostId,
+        job: Job,
+        mut range: Range<u64>,
+        length: u64,
+        validator: Option<String>,
+    ) {
+        self.origin.requests += 1;
+        self.later_on(host, ROUND_TRIP, move |world| {
+            if world.now < world.origin.busy_until {
+                let pause = world.origin.busy_until - world.now;
+                world.with(host, |node, now| node.handle_origin_waiting(now, job, pause));
+                return world
+                    .later_on(host, pause, move |world| world.start_origin_job(host, job, range, length, validator));
+            }
+            let is_same = |file: &&File| {
+                file.bytes().len() as u64 == length && validator.is_none_or(|it| it == validator_of(file))
+            };
+            match world
+                .origin
+                .serving()
+                .and_then(|file| Some(file).filter(is_same).ok_or(OriginFault::Changed))
+                .cloned()
+            {
+                Ok(file) => {
+                    if !world.origin.has_ranges && range != (0..length) {
+                        range = 0..length;
+                        world.with(host, |node, now| node.handle_origin_without_ranges(now, job));
+                    }
+                    world.send_chunk(host, job, file, range);
+                }
+                Err(fault) => _ = world.with(host, |node, now| node.handle_origin_end(now, job, Err(fault))),
+            }
+        });
+    }
+
+    pub(super) fn ask_tracker(&mut self, host: HostId, job: Job, url: String) {
+        self.origin.announces.push(url);
+        self.later_on(host, ROUND_TRIP, move |world| {
+            let reply = world.origin.tracker_reply.clone();
+            world.with(host, |node, now| node.handle_tracker(now, job, Ok(&reply)));
+        });
+    }
+
+    /// A response goes on with the file that it began with, as a real one would.
+    fn send_chunk(&mut self, host: HostId, job: Job, file: File, range: Range<u64>) {
+        if range.is_empty() || !self.origin.is_up {
+            let outcome = if range.is_empty() { Ok(()) } else { Err(OriginFault::Unreachable) };
+            self.with(host, |node, now| node.handle_origin_end(now, job, outcome));
+            return;
+        }
+        let (origin, end) = (&mut self.origin, range.end.min(range.start + CHUNK));
+        origin.sent += end - range.start;
+        origin.free_at =
+            origin.free_at.max(self.now) + Duration::from_nanos((end - range.start) * 1_000_000_000 / origin.rate);
+        self.later_on(host, self.origin.free_at - self.now, move |world| {
+            let (machine, mut writes) = (&mut world.machines[host.0], Vec::new());
+            let bytes = &file.bytes()[range.start as usize..end as usize];
+            let goes_on = machine.node.as_mut().is_some_and(|node| {
+                node.handle_origin_data(world.now, job, range.start, bytes, |write, bytes| {
+                    machine.stores.entry(write.transfer).and_modify(|store| store.write(write.offset, bytes));
+                    writes.push((write, bytes.len()));
+                })
+            });
+            world.finish_writes(host, writes);
+            world.drive(host);
+            if goes_on {
+                world.send_chunk(host, job, file, end..range.end);
+            }
+        });
+    }
+}
