@@ -158,7 +158,7 @@ fn events_tell_of_outcomes_and_peers(pair: Pair) {
 fn custom_messages_reach_their_handler_or_the_events(pair: Pair) {
     let group = pair.join();
     let (sender, handled) = mpsc::channel();
-    pair.alice.on_message(1, move |message| sender.send(message).unwrap()).unwrap();
+    pair.alice.on_message(1, move |_, message| sender.send(message).unwrap()).unwrap();
     for kind in [1, 2] {
         pair.bob.send_message(pair.alice.id(), group, kind, b"hello").unwrap();
     }

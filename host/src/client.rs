@@ -163,8 +163,15 @@ impl Client {
 
     /// Sets the handler for messages of one kind. It runs on a thread of its own, after the
     /// built-in checks. While it is 256 messages behind, further ones are dropped.
-    pub fn on_message(&self, kind: u8, handler: impl FnMut(Message) + Send + 'static) -> Result<(), Error> {
-        self.engine().on_message(kind, handler)
+    ///
+    /// It is lent the client, since a clone inside it would keep the client from ever stopping.
+    pub fn on_message(&self, kind: u8, mut handler: impl FnMut(&Self, Message) + Send + 'static) -> Result<(), Error> {
+        let running = Arc::downgrade(&self.0);
+        self.engine().on_message(kind, move |message| {
+            if let Some(running) = running.upgrade() {
+                handler(&Self(running), message);
+            }
+        })
     }
 
     /// Cancels the downloads, says goodbye and closes the sockets. Blocks for half a second at most.

@@ -33,14 +33,13 @@ fn main() -> Result<(), Box<dyn Error>> {
     let link = builder.share(Share::new(path("build.tar")))?.link;
 
     // A handler runs on a thread of its own, and only for messages from members.
-    let client = builder.clone();
-    builder.on_message(WHAT_IS_LATEST, move |asked| {
+    builder.on_message(WHAT_IS_LATEST, move |client, asked| {
         if let Err(error) = client.send_message(asked.from, asked.group, LATEST_IS, link.as_bytes()) {
             eprintln!("could not answer: {error}");
         }
     })?;
-    let (client, target) = (worker.clone(), path("copy.tar"));
-    worker.on_message(LATEST_IS, move |answer| {
+    let target = path("copy.tar");
+    worker.on_message(LATEST_IS, move |client, answer| {
         // A source may also be a URL or a path, so a member's text is taken only as a link.
         let link = String::from_utf8(answer.payload).ok().filter(|text| text.starts_with("magnet:?"));
         if let Some(Err(error)) = link.map(|link| client.get(Get::new(link).to(&target))) {
@@ -66,8 +65,6 @@ fn main() -> Result<(), Box<dyn Error>> {
             _ => {}
         }
     }
-    // Its handler holds a clone, so dropping the builder would not stop it.
-    builder.stop();
     assert!(fs::read(path("copy.tar"))? == fs::read(path("build.tar"))?);
     Ok(())
 }
