@@ -1,16 +1,6 @@
 //! The two lines of text that people pass on: a group's invite, and a link to shared content.
 //!
-//! Both hold a token in RFC 4648 base32 without padding, written in lower case:
-//!
-//! | token | bytes |
-//! |---|---|
-//! | invite, after `lanfirst-` | version (1), the secret (32), the name in UTF-8 (1 to 64), check (4) |
-//! | link, as the magnet parameter `x.lanfirst` | version (1), a one-off group's secret (0 or 32), check (4) |
-//!
-//! The version is 1. The check is the start of the SHA-256 of a label, a zero byte, a link's
-//! 20-byte info hash, and the token's earlier bytes. The label is `lanfirst invite` or
-//! `lanfirst link`. Later versions keep the first byte and the check, so that a typo is never taken
-//! for a new format.
+//! Each has a checksum, so that a typo is noticed. `docs/protocol.md` specifies their bytes.
 //!
 //! Parsing ignores letter case, line breaks, and the spaces and quotes around the text.
 //!

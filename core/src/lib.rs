@@ -1,4 +1,15 @@
-//! The protocol core of lanfirst.
+//! The protocol core of lanfirst: before going to the cloud, ask the LAN.
+//!
+//! It takes bytes and time, and gives bytes and deadlines. It has no socket, file, thread, clock or
+//! randomness of its own, so it runs in any event loop and in firmware.
+//!
+//! | to | use | allocates |
+//! |---|---|---|
+//! | run a whole node | `node::Node`, with the default feature `alloc` | yes, within its limits |
+//! | speak BitTorrent with the Fast extension, on IP or I2P | [`bt`], [`torrent`], [`i2p`] | no, but for trackers, magnet URIs and SAM |
+//! | find members and talk to them | [`announce`], [`link`], [`kad`], [`pool`] | no |
+//!
+//! On an operating system, `lanfirst-smol` and `lanfirst-std` add the sockets and the files.
 #![no_std]
 
 #[cfg(feature = "alloc")]

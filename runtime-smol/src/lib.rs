@@ -179,3 +179,7 @@ async fn write(stream: Stream, mut outlet: Outlet, disk: Arc<Executor<'static>>)
         }
     }
 }
+
+#[cfg(doctest)]
+#[doc = include_str!(concat!("../", env!("CARGO_PKG_README")))]
+struct Readme;
