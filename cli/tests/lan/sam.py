@@ -62,9 +62,11 @@ def _relay(source: socket.socket, sink: socket.socket, log: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("port", type=int, nargs="?", default=0)
+    arguments = parser.parse_args()
+    folder = arguments.folder
     folder.mkdir()
-    listener = socket.create_server(("127.0.0.1", 0))
+    listener = socket.create_server(("127.0.0.1", arguments.port))
     print(f"127.0.0.1:{listener.getsockname()[1]}", flush=True)
     for number in itertools.count():
         client, bridge = listener.accept()[0], socket.create_connection(BRIDGE)

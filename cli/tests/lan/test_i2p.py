@@ -91,6 +91,15 @@ def net(tmp_path_factory):
             file = make_file(folder, PIECES * PIECE - 7)
             share = Watched(routers, 1, folder, "share", file, "--piece-size", PIECE, "--runtime", runtimes[0])
             pairs[runtimes] = SimpleNamespace(file=file, copy=folder / "copy", share=share)
+        cut = SimpleNamespace(file=make_file(new_folder("cut"), 500_000), copy=new_folder("target") / "copy")
+        tap = routers.start(1, sys.executable, HERE / "sam.py", cut.file.parent / "before")
+        cut.share = routers.lanfirst(1, "share", cut.file, *ON_I2P, "--sam", tap.line())
+
+        link = cut.share.line(seconds=PATIENCE)
+        tap.kill()
+        routers.start(1, sys.executable, HERE / "sam.py", cut.file.parent / "after", tap.line().split(":")[1])
+        cut.get = routers.lanfirst(2, "get", link, "-o", cut.copy, *ON_I2P)
+
         for runtimes, pair in pairs.items():
             pair.link = pair.share.process.line(seconds=PATIENCE)
             options = ["-o", pair.copy, "--runtime", runtimes[1], "--allowed-fast-check", "strict"]
@@ -109,7 +118,7 @@ def net(tmp_path_factory):
 
         share.line(seconds=PATIENCE)
         libtorrent(routers, 2, "fetch", torrent, ours.target, *LIBTORRENT_ON_I2P)
-        yield SimpleNamespace(pairs=pairs, ours=ours, theirs=theirs)
+        yield SimpleNamespace(pairs=pairs, cut=cut, ours=ours, theirs=theirs)
 
 
 def finished(net, runtimes):
@@ -142,6 +151,12 @@ def test_no_socket_but_the_bridges(net, runtimes):
         bridge = f'sin_port=htons({node.bridge.split(":")[1]}), sin_addr=inet_addr("127.0.0.1")'
         for name, arguments in calls:
             assert {"socket": "AF_INET, SOCK_STREAM", "connect": bridge}[name] in arguments
+
+
+def test_a_link_outlives_its_session(net):
+    assert net.cut.get.wait(PATIENCE) == 0, net.cut.get.stderr
+    assert contents(net.cut.copy) == contents(net.cut.file)
+    assert "no I2P session" in net.cut.share.stderr
 
 
 def test_lanfirst_takes_a_file_from_libtorrent(net):

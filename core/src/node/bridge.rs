@@ -18,6 +18,8 @@ const SESSION_TIMEOUT: Duration = Duration::from_secs(240);
 /// For finding a peer, and again for its first bytes.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(90);
 const RETRY: Duration = Duration::from_secs(2);
+/// i2pd stops a destination 5 s after its session has closed, even if a new session has taken it up.
+const REOPEN: Duration = Duration::from_secs(8);
 /// The session's socket and the one that waits for a caller are silent for as long as all is well.
 const FOR_EVER: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 
@@ -130,17 +132,19 @@ impl Node {
     }
 
     pub(super) fn handle_errand_failed(&mut self, errand: &Errand, reason: &str) {
-        let Some(bridge) = self.bridge.as_mut().filter(|_| matches!(errand, Errand::Session | Errand::Accept)) else {
-            return;
-        };
-        bridge.retry_at = Some(self.cx.after(RETRY));
-        if let Errand::Session = errand {
-            bridge.session = None;
-            let reason = format!("the SAM bridge at {}: {reason}", bridge.config.bridge);
-            if bridge.last_failure.replace(reason.clone()).as_ref() != Some(&reason) {
-                self.cx.notify(Event::I2pLost { reason });
+        let Some(bridge) = &mut self.bridge else { return };
+        match errand {
+            Errand::Accept if bridge.session.is_some() => bridge.retry_at = Some(self.cx.after(RETRY)),
+            Errand::Session => {
+                let was_up = bridge.session.take().is_some_and(|session| session.address.is_some());
+                bridge.retry_at = Some(self.cx.after(if was_up { REOPEN } else { RETRY }));
+                let reason = format!("the SAM bridge at {}: {reason}", bridge.config.bridge);
+                if bridge.last_failure.replace(reason.clone()).as_ref() != Some(&reason) {
+                    self.cx.notify(Event::I2pLost { reason });
+                }
+                self.conns().into_iter().for_each(|conn| self.close(conn));
             }
-            self.conns().into_iter().for_each(|conn| self.close(conn));
+            _ => {}
         }
     }
 
