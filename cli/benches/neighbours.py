@@ -1,0 +1,121 @@
+"""The rows in which a file comes from neighbours."""
+
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from rig import MIB, RUNTIMES, Figures, Options, Outcome, Rig, Verdict, Word, in_turn
+from tools import LT_PEER, Curl, Lanfirst, Libtorrent, PlainCopy
+
+Tools = dict[str, Callable[[], Figures]]
+
+
+def every_tool(rig: Rig, original: Path, discovers: bool = False) -> Tools:
+    tools: Tools = {runtime: Lanfirst(rig, original, runtime).fetch for runtime in RUNTIMES}
+    return tools | {
+        "libtorrent": Libtorrent(rig, original, discovers=discovers).fetch,
+        "curl": Curl(rig, original).fetch,
+    }
+
+
+def against_libtorrent(medians: dict[str, Figures], most: float) -> Outcome:
+    ratios = {runtime: medians[runtime]["s"] / medians["libtorrent"]["s"] for runtime in RUNTIMES}
+    return Outcome(
+        medians, [Verdict(f"{name} / libtorrent, time", ratio, "<=", most) for name, ratio in ratios.items()]
+    )
+
+
+def large(rig: Rig, options: Options) -> Outcome:
+    """1 GiB from one holder"""
+    original = rig.noise("large", 1024 * MIB // options.shrink)
+    tools = every_tool(rig, original) | {"plain copy": PlainCopy(rig, original).fetch}
+    medians = in_turn(options.runs, tools, warm_up=True)
+    smol, std, libtorrent = medians["smol"], medians["std"], medians["libtorrent"]
+    peak = max(runtime[f"{end} MiB"] for runtime in (smol, std) for end in ("fetcher", "holder"))
+    verdicts = [
+        Verdict("smol / libtorrent, time", smol["s"] / libtorrent["s"], "<=", 0.85),
+        Verdict("smol / libtorrent, CPU", smol["CPU s"] / libtorrent["CPU s"], "<=", 1),
+        Verdict("std / libtorrent, time", std["s"] / libtorrent["s"], "<=", 1),
+        Verdict("peak MiB of either end", peak, "<=", 32),
+    ]
+    return Outcome(medians, verdicts)
+
+
+def small(rig: Rig, options: Options) -> Outcome:
+    """Start, discover and fetch 1 MiB"""
+    tools = every_tool(rig, rig.noise("small", MIB), discovers=True)
+    tools["Python's start"] = lambda: {"s": rig.start(2, *LT_PEER, "--help").seconds_until("usage")}
+    # The holders' own first announcements must not help.
+    time.sleep(15 / options.shrink)
+    return against_libtorrent(in_turn(options.runs, tools, warm_up=True), 0.25)
+
+
+def many(rig: Rig, options: Options) -> Outcome:
+    """10,000 files of 4 KiB"""
+    files = [rig.noise(f"many/{index}", 4096) for index in range(10_000 // options.shrink)]
+    return against_libtorrent(in_turn(options.runs, every_tool(rig, files[0].parent), warm_up=True), 1)
+
+
+def four(rig: Rig, options: Options) -> Outcome:
+    """128 MiB from one holder and from four, each at 200 Mbit/s"""
+    original = rig.noise("four", 128 * MIB // options.shrink)
+    tools: Tools = {}
+    for hosts in ([1], [1, 2, 3, 4]):
+        tools |= {f"{name}, {len(hosts)}": Lanfirst(rig, original, name, hosts).fetch for name in RUNTIMES}
+        tools[f"libtorrent, {len(hosts)}"] = Libtorrent(rig, original, hosts).fetch
+    for host in range(1, 5):
+        rig.lan.limit(host, "200mbit")
+    medians = in_turn(options.runs, tools)
+    gains = {name: medians[f"{name}, 1"]["s"] / medians[f"{name}, 4"]["s"] for name in RUNTIMES}
+    return Outcome(medians, [Verdict(f"{name}, four / one, speed", gain, ">=", 3.7) for name, gain in gains.items()])
+
+
+def gigabit(rig: Rig, options: Options) -> Outcome:
+    """256 MiB from one holder at 1 Gbit/s"""
+    tools = every_tool(rig, rig.noise("gigabit", 256 * MIB // options.shrink))
+    rig.lan.limit(1, "1gbit")
+    medians = in_turn(options.runs, tools)
+    ratios = {name: medians["curl"]["s"] / medians[name]["s"] for name in RUNTIMES}
+    return Outcome(medians, [Verdict(f"{name} / curl, speed", ratio, ">=", 0.95) for name, ratio in ratios.items()])
+
+
+def share(rig: Rig, options: Options) -> Outcome:
+    """From the start to a link for 1 GiB"""
+    original = rig.noise("large", 1024 * MIB // options.shrink)
+
+    def measure(runtime: str | None) -> Figures:
+        create: list[Word] = ["create", original, rig.new_path("torrent"), "--piece-size", 2 * MIB]
+        process = (
+            rig.lanfirst(1, "share", original, "--runtime", runtime) if runtime else rig.start(1, *LT_PEER, *create)
+        )
+        figures = {"s": process.seconds_until("magnet:"), "CPU s": process.cpu_seconds()}
+        process.stop()
+        return figures
+
+    tools: Tools = {runtime: partial(measure, runtime) for runtime in RUNTIMES}
+    return against_libtorrent(in_turn(options.runs, tools | {"libtorrent": partial(measure, None)}, warm_up=True), 1)
+
+
+def idle(rig: Rig, options: Options) -> Outcome:
+    """`serve` with one file and one neighbour, over 20 s"""
+    original, group, servers = rig.noise("held", MIB), rig.new_group(), {}
+    for host, runtime in enumerate(RUNTIMES, 1):
+        state = rig.new_path("state")
+        sharer = rig.lanfirst(host, "share", original, state=state, env=group)
+        sharer.line('"event":"sharing"')
+        sharer.stop()
+        servers[runtime] = rig.lanfirst(host, "serve", "--runtime", runtime, state=state, env=group)
+        servers[runtime].line('"event":"serving"')
+    time.sleep(3)
+    seconds, before = 20 / options.shrink, {name: server.wake_ups() for name, server in servers.items()}
+    time.sleep(seconds)
+    figures, verdicts = {}, []
+    for name, server in servers.items():
+        peak, rate = server.peak_mib(), (server.wake_ups() - before[name]) / seconds
+        figures[name] = {"peak MiB": peak, "wake-ups/s": rate}
+        verdicts += [Verdict(f"{name}, peak MiB", peak, "<=", 10), Verdict(f"{name}, wake-ups/s", rate, "<", 1)]
+    return Outcome(figures, verdicts)
+
+
+ROWS = [large, small, many, four, gigabit, share, idle]

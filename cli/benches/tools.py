@@ -1,0 +1,129 @@
+"""The tools that are compared. Each starts its holders once, and then fetches from them any number of times."""
+
+import itertools
+import json
+import struct
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+
+from rig import HARNESS, HOSTS, Figures, Rig, Timed, Word, compare_and_remove, wait_for
+
+LT_PEER: list[Word] = [sys.executable, HARNESS / "lt_peer.py"]
+PLAIN_COPY: list[Word] = [sys.executable, Path(__file__).with_name("plain_copy.py")]
+
+
+class Tool(ABC):
+    done = "COMPLETE"
+    stays = True
+    """Whether the fetcher is still there when it is done, so that its peak memory can be read."""
+
+    def __init__(self, rig: Rig, original: Path) -> None:
+        self.rig, self.original = rig, original
+        self.holders: list[Timed] = []
+        # A libtorrent seed does not dial an address again that it knows to have finished.
+        self._fetchers = itertools.cycle(range(5, HOSTS))
+
+    @abstractmethod
+    def start_fetcher(self, host: int, copy: Path) -> Timed: ...
+
+    def fetch(self) -> Figures:
+        copy = self.rig.folder / "copy" / self.original.name
+        copy.parent.mkdir(exist_ok=True)
+        cpu_before = sum(holder.cpu_seconds() for holder in self.holders)
+        fetcher = self.start_fetcher(next(self._fetchers), copy)
+        figures = {"s": fetcher.seconds_until(self.done)}
+        figures["CPU s"] = sum(end.cpu_seconds() for end in [fetcher, *self.holders]) - cpu_before
+        if self.stays:
+            figures["fetcher MiB"] = fetcher.peak_mib()
+            figures["holder MiB"] = max(holder.peak_mib() for holder in self.holders)
+        fetcher.stop()
+        compare_and_remove(self.original, copy)
+        return figures
+
+
+class Lanfirst(Tool):
+    """With its defaults. It finds its holders by multicast, and takes the metadata from them."""
+
+    done = '"event":"done"'
+
+    def __init__(self, rig: Rig, original: Path, runtime: str, hosts: Sequence[int] = (1,)) -> None:
+        super().__init__(rig, original)
+        self.runtime, self.group = runtime, rig.new_group()
+        for host in hosts:
+            self.holders.append(rig.lanfirst(host, "share", original, "--runtime", runtime, env=self.group))
+            self.link = json.loads(self.holders[-1].line('"event":"sharing"'))["link"]
+            self.holders[-1].await_idle()
+
+    def start_fetcher(self, host: int, copy: Path) -> Timed:
+        arguments: list[Word] = ["get", self.link, "-o", copy, "--stay", "--runtime", self.runtime]
+        return self.rig.lanfirst(host, *arguments, env=self.group)
+
+
+class Libtorrent(Tool):
+    """`high_performance_seed` over unencrypted TCP. It is given the torrent, and unless it `discovers`, the holders."""
+
+    _ports = itertools.count(6881)
+
+    def __init__(self, rig: Rig, original: Path, hosts: Sequence[int] = (1,), discovers: bool = False) -> None:
+        super().__init__(rig, original)
+        self.torrent, port = rig.new_path("torrent"), next(self._ports)
+        piece_size = 1 << 20 if original.stat().st_size >= 64 << 20 else 0
+        rig.start(1, *LT_PEER, "create", original, self.torrent, "--piece-size", piece_size).line("magnet:")
+        self.options: list[Word] = ["--profile", "tuned", "--stay", "--set", f"enable_lsd={json.dumps(discovers)}"]
+        for host in hosts:
+            listen = f'listen_interfaces="10.77.0.{host}:{port}"'
+            seed: list[Word] = ["seed", self.torrent, original.parent, "--set", listen]
+            self.holders.append(rig.start(host, *LT_PEER, *seed, *self.options))
+            self.holders[-1].line("COMPLETE")
+        if not discovers:
+            self._add_tracker(hosts, port)
+
+    def _add_tracker(self, hosts: Sequence[int], port: int) -> None:
+        """libtorrent dials a tracker's peers at once, but waits half a second with those that it is simply given."""
+        folder, peers = self.rig.new_path("tracker"), b"".join(struct.pack(">4BH", 10, 77, 0, it, port) for it in hosts)
+        folder.mkdir()
+        (folder / "announce").write_bytes(b"d8:intervali1800e5:peers%d:%se" % (len(peers), peers))
+        self.rig.lan.origin(HOSTS, folder, "--port", port + 2000)
+        url, untracked = b"http://10.77.0.%d:%d/announce" % (HOSTS, port + 2000), self.torrent.read_bytes()
+        self.torrent.write_bytes(b"d8:announce%d:%s" % (len(url), url) + untracked.removeprefix(b"d"))
+
+    def start_fetcher(self, host: int, copy: Path) -> Timed:
+        return self.rig.start(host, *LT_PEER, "fetch", self.torrent, copy.parent, *self.options)
+
+
+class Curl(Tool):
+    """From nginx with `sendfile`, over plain HTTP. A folder's files must be numbered from 0."""
+
+    stays = False
+
+    def __init__(self, rig: Rig, original: Path) -> None:
+        super().__init__(rig, original)
+        config, pid = rig.new_path("nginx"), rig.new_path("pid")
+        config.write_text(
+            f"daemon off; master_process off; pid {pid}; events {{}}"
+            f"http {{ access_log off; sendfile on; server {{ listen 8000; root {original.parent}; }} }}"
+        )
+        self.holders.append(rig.start(1, "nginx", "-e", "stderr", "-c", config))
+        wait_for(pid.exists, "nginx listens")
+
+    def start_fetcher(self, host: int, copy: Path) -> Timed:
+        url = f"http://10.77.0.1:8000/{copy.name}"
+        if not self.original.is_dir():
+            return self.rig.curl(host, url, "-o", copy, "-w", "COMPLETE\n")
+        last = len(list(self.original.iterdir())) - 1
+        all_but_last: list[Word] = [f"{url}/[0-{last - 1}]", "--create-dirs", "-o", copy / "#1", "--next"]
+        return self.rig.curl(host, *all_but_last, f"{url}/{last}", "-o", copy / str(last), "-w", "COMPLETE\n")
+
+
+class PlainCopy(Tool):
+    stays = False
+
+    def __init__(self, rig: Rig, original: Path) -> None:
+        super().__init__(rig, original)
+        self.holders.append(rig.start(1, *PLAIN_COPY, "send", original, "10.77.0.1"))
+        self.holders[0].line("READY")
+
+    def start_fetcher(self, host: int, copy: Path) -> Timed:
+        return self.rig.start(host, *PLAIN_COPY, "receive", copy, "10.77.0.1")
