@@ -117,6 +117,8 @@ pub struct Peer<const OUT: usize, const IN: usize> {
     opened: bool,
     peer_pieces: u32,
     sent: Vec<Sent, OUT>,
+    /// The number and the bytes of those that are not cancelled.
+    wanted: (u32, u64),
     /// Cancelled requests that had to make room before their answer came.
     forgotten: u32,
     /// Whether the Piece now arriving was requested.
@@ -146,6 +148,7 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
             opened: false,
             peer_pieces: 0,
             sent: Vec::new(),
+            wanted: (0, 0),
             forgotten: 0,
             receiving: false,
             uploads: Vec::new(),
@@ -169,6 +172,7 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
             Message::Choke => {
                 if !self.config.fast {
                     self.sent.clear();
+                    self.wanted = (0, 0);
                 }
                 self.choked = true;
                 Some(PeerEvent::Choked)
@@ -286,13 +290,19 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
             self.sent.remove(oldest);
             self.forgotten = self.forgotten.saturating_add(1);
         }
-        self.sent.push(Sent { block, cancelled: false }).map(|()| send(Message::Request(block))).is_ok()
+        if self.sent.push(Sent { block, cancelled: false }).is_err() {
+            return false;
+        }
+        self.wanted = (self.wanted.0 + 1, self.wanted.1 + u64::from(block.length));
+        send(Message::Request(block));
+        true
     }
 
     /// Cancels the open requests that are `unwanted`. Their blocks may still arrive.
     pub fn cancel(&mut self, unwanted: impl Fn(Block) -> bool, mut send: impl FnMut(Message<'_>)) {
         for sent in self.sent.iter_mut().filter(|sent| !sent.cancelled && unwanted(sent.block)) {
             sent.cancelled = true;
+            self.wanted = without(self.wanted, sent.block);
             send(Message::Cancel(sent.block));
         }
     }
@@ -318,6 +328,12 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
     /// Our open requests that are not cancelled, oldest first.
     pub fn requests(&self) -> impl Iterator<Item = Block> {
         self.sent.iter().filter(|sent| !sent.cancelled).map(|sent| sent.block)
+    }
+
+    /// The number and the bytes of [`requests`](Self::requests), without a walk through them.
+    #[cfg(feature = "alloc")]
+    pub(crate) fn requested(&self) -> (usize, usize) {
+        (self.wanted.0 as usize, self.wanted.1 as usize)
     }
 
     /// The peer's requests that wait to be served, oldest first.
@@ -427,14 +443,21 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
     /// A block may be requested again after a Cancel that is never answered. So its data ends the
     /// wanted request first, and a Reject the `cancelled` one.
     fn take_sent(&mut self, block: Block, cancelled: bool) -> Option<Sent> {
-        let matches = self.sent.iter().enumerate().filter(|(_, sent)| sent.block == block);
-        let (place, _) = matches.min_by_key(|(_, sent)| sent.cancelled != cancelled)?;
-        Some(self.sent.remove(place))
+        let find = |cancelled| self.sent.iter().position(|sent| sent.block == block && sent.cancelled == cancelled);
+        let sent = self.sent.remove(find(cancelled).or_else(|| find(!cancelled))?);
+        if !sent.cancelled {
+            self.wanted = without(self.wanted, block);
+        }
+        Some(sent)
     }
 
     fn exists(&self, piece: u32) -> bool {
         piece < self.config.layout.map_or(Layout::MAX_PIECES, Layout::pieces)
     }
+}
+
+fn without((count, bytes): (u32, u64), block: Block) -> (u32, u64) {
+    (count - 1, bytes - u64::from(block.length))
 }
 
 fn count_bits(bytes: &[u8]) -> u32 {

@@ -3,6 +3,7 @@
 //! Each byte of a piece is written once, by whoever brings it first. A piece that must start over
 //! is *spoiled* until its writes have landed, so that no old write can overtake a new one.
 
+use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 use core::ops::Range;
 
@@ -132,10 +133,10 @@ impl Active {
     }
 }
 
-/// Sorted by piece.
+/// Sorted by piece. Most pieces join at the back and leave at the front.
 #[derive(Default)]
 pub(super) struct ActiveList {
-    pieces: Vec<Active>,
+    pieces: VecDeque<Active>,
     /// Kept so that a new piece needs no allocation.
     spare: Vec<Vec<u16>>,
     /// False only if every hungry piece has an owner.
@@ -189,8 +190,8 @@ impl ActiveList {
     }
 
     pub(super) fn remove(&mut self, piece: u32) {
-        if let Ok(place) = self.place(piece) {
-            self.spare.push(self.pieces.remove(place).filled);
+        if let Some(active) = self.place(piece).ok().and_then(|place| self.pieces.remove(place)) {
+            self.spare.push(active.filled);
         }
     }
 

@@ -146,8 +146,8 @@ impl Channel {
     /// Brings the window up to date with the requests that have ended.
     pub(super) fn recount(&mut self, cx: &mut Context) {
         cx.requested -= self.requested;
-        (self.open_requests, self.requested) =
-            self.peer.requests().fold((0, 0), |(count, bytes), block| (count + 1, bytes + block.length as usize));
+        (self.open_requests, self.requested) = self.peer.requested();
+        debug_assert_eq!(self.requested, self.peer.requests().map(|block| block.length as usize).sum());
         cx.requested += self.requested;
     }
 }
