@@ -13,6 +13,9 @@ use crate::{interrupt, values};
 
 pub fn run(args: GetArgs, options: &Options) -> Result<(), Error> {
     let (started, console) = (Instant::now(), console());
+    if args.output.as_deref() == Some("-".as_ref()) {
+        return Err(Error::BadArgument("pieces come out of order, so they cannot go to stdout; give -o a path".into()));
+    }
     let mut get = Get::new(args.source);
     get.headers = args.header.iter().map(|header| values::header(header)).collect::<Result<_, _>>()?;
     (get.output, get.sha256, get.origin_limit) = (args.output, args.sha256, args.origin_limit);

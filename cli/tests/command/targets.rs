@@ -140,3 +140,17 @@ fn f10_a_target_that_appears_during_the_download_is_kept() {
     bob.run(&["get", &origin.url("/file")]).refuses(2, "already exists");
     assert_eq!(bob.read("file"), b"mine");
 }
+
+#[test]
+fn a_dash_is_not_taken_for_a_file_name() {
+    let machine = Machine::new();
+    machine.run(&["get", "http://127.0.0.1:1/file", "-o", "-"]).refuses(2, "stdout");
+    assert!(machine.names().is_empty());
+}
+
+#[test]
+fn the_state_folder_is_never_shared() {
+    let machine = Machine::new();
+    machine.write("home/notes.txt", "notes");
+    machine.run(&["share", "home", "--state-dir", "home/.state"]).refuses(2, "secrets");
+}

@@ -88,6 +88,9 @@ pub(crate) fn share(engine: &Arc<Engine>, share: Share) -> Result<Shared, Error>
     let Scan { manifest, stamps, skipped, root } = disk::scan(&share.path).or_outcome()?;
     let (length, manifest) = (manifest.length(), Arc::new(manifest));
     let unfit = |reason: String| Error::BadArgument(format!("cannot share {}: {reason}", printable_path(&share.path)));
+    if engine.state.path().canonicalize().is_ok_and(|state| state.starts_with(&root)) {
+        return Err(unfit("it holds the state folder, with this machine's secrets; share a folder inside it".into()));
+    }
     let layout = share.piece_length.map_or(Layout::standard(length), |piece_length| Layout::new(length, piece_length));
     let layout = layout.map_err(|error| unfit(format!("{error}; choose another piece size")))?;
     let store = Arc::new(Store::open(&root, manifest.clone(), stamps.clone()));
