@@ -26,6 +26,7 @@ use crate::Instant;
 
 /// What a socket is wanted for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Purpose {
     /// Discovery and Kademlia.
     Rpc,

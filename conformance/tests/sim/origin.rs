@@ -252,6 +252,29 @@ fn a_member_who_vouches_for_wrong_pieces_is_caught_and_named() {
 }
 
 #[test]
+fn a_member_who_says_that_the_file_is_empty_is_not_believed() {
+    let (file, empty) = (File::random(1, MIB, PIECE), File::new(Vec::new(), PIECE));
+    let mut world = serving(21, &file);
+    let liar = world.add_member();
+    world.share_as(liar, &empty, empty.under(Id::of_sha256(&file.sha256())), Some(World::office()), None);
+    let fetcher = world.add_member();
+    let download = world.fetch_url(fetcher, &file, by_sha256(&file));
+    finish(&mut world, &[download]);
+}
+
+#[test]
+fn a_slow_members_copy_beats_an_origin_that_has_moved_on() {
+    let file = File::random(1, 5 * MIB, PIECE);
+    let mut world = serving(22, &File::random(2, 6 * MIB, PIECE));
+    let host = world.add_member_with(|host| host.uplink = 1_000_000);
+    world.share_as(host, &file, file.under(Id::of_sha256(&file.sha256())), Some(World::office()), None);
+    let fetcher = world.add_member();
+    let download = world.fetch_url(fetcher, &file, by_sha256(&file));
+    finish(&mut world, &[download]);
+    assert_eq!(world.origin.sent, 0);
+}
+
+#[test]
 fn an_origin_with_another_hash_fails_for_good() {
     let file = File::random(1, 3 * MIB, PIECE);
     let mut world = serving(12, &file);
@@ -321,6 +344,17 @@ fn a_private_file_is_shared_only_when_asked() {
         }
         assert_eq!(copies(&world, &file), expected);
     }
+}
+
+#[test]
+fn a_download_with_credentials_takes_no_members_version_when_the_origin_is_down() {
+    let file = File::random(1, MIB, PIECE);
+    let mut world = serving(20, &file);
+    holder(&mut world, &file, 125_000_000);
+    world.origin.is_up = false;
+    let host = world.add_member();
+    let download = world.fetch_url(host, &file, |fetch| fetch.private = true);
+    assert!(matches!(fail(&mut world, download), (false, Failure::Origin(OriginFault::Unreachable), _)));
 }
 
 #[test]

@@ -147,6 +147,29 @@ fn a_member_of_one_group_gets_nothing_from_another() {
 }
 
 #[test]
+fn a_download_that_asks_several_groups_serves_none_before_one_delivers() {
+    let (mut world, file) = (World::new(14), File::random(1, MIB, 65536));
+    let host = world.add_member();
+    let private = world.join(host, [9; 32]);
+    let holder = world.add_member_with(|host| host.uplink = 1_000_000);
+    world.join(holder, [9; 32]);
+    world.share_as(holder, &file, file.torrent().clone(), Some(private), None);
+    let mut fetch = Fetch::new(Wanted::Torrent(file.torrent().clone()));
+    fetch.groups = vec![World::office(), private];
+    let first = world.fetch(host, &file, fetch.clone());
+    world.run_for(secs(0.5));
+    world.kill(holder);
+    world.with(host, |node, now| node.remove(now, first.id));
+
+    let colleague = world.add_member();
+    let nosy = world.fetch_url(colleague, &file, |it| (it.wanted, it.origin) = (fetch.wanted.clone(), false));
+    let second = world.resume(first, fetch);
+    world.run_for(secs(2.0));
+    assert!(world.progress(second).reused_bytes > 0 && world.progress(nosy).peers == 1);
+    assert_eq!(world.progress(nosy).lan_bytes, 0);
+}
+
+#[test]
 fn leaving_or_stopping_cancels() {
     let file = File::random(1, 8 * MIB, 65536);
     for stops in [false, true] {

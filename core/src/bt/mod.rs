@@ -7,7 +7,9 @@ pub mod extension;
 pub mod lsd;
 mod peer;
 pub mod priority;
+// For the fuzzers alone, and outside the promise of compatibility.
 #[cfg(feature = "alloc")]
+#[doc(hidden)]
 pub mod tracker;
 mod wire;
 

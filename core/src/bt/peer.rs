@@ -346,11 +346,6 @@ impl<const OUT: usize, const IN: usize> Peer<OUT, IN> {
         &self.allowed
     }
 
-    /// Whether the Fast extension is on.
-    pub fn is_fast(&self) -> bool {
-        self.config.fast
-    }
-
     /// Whether the peer has said which pieces it starts with, or has passed the place for that.
     pub fn is_opened(&self) -> bool {
         self.opened

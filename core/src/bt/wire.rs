@@ -189,6 +189,15 @@ impl<'a> Message<'a> {
 }
 
 /// Turns a stream, split anywhere, into [`Message`]s. It keeps one header and no payload.
+///
+/// ```
+/// use lanfirst_core::bt::{Decoder, Message};
+///
+/// let mut decoder = Decoder::default();
+/// assert_eq!(decoder.decode(&mut &[0, 0, 0, 5, 0x11, 0][..])?, None);
+/// assert_eq!(decoder.decode(&mut &[0, 0, 7][..])?, Some(Message::AllowedFast(7)));
+/// # Ok::<(), lanfirst_core::bt::Violation>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct Decoder {
     header: Vec<u8, MAX_HEADER>,

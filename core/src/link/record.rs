@@ -149,6 +149,7 @@ pub struct Opener<A>(Direction<A>);
 
 /// Where an opened record lies in the caller's buffer.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Opened {
     /// The frames.
     pub plaintext: Range<usize>,

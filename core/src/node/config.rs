@@ -55,7 +55,7 @@ pub struct Config {
     pub origin_recheck: Duration,
     /// Below this many bytes a second from peers, a download turns to its origin as well.
     pub starvation_rate: u32,
-    /// How long a download goes on with no source. By default 15 s, and 5 minutes on I2P. If no
+    /// How long a download goes on with no source. By default 15 s, and 290 s on I2P. If no
     /// member has ever answered for the content, it ends after a quarter of that.
     pub patience: Option<Duration>,
 }
@@ -133,7 +133,7 @@ pub struct Limits {
     pub record: usize,
     /// Bytes that are requested or wait to be written. Requests wait for room.
     pub window: usize,
-    /// Bytes of messages that wait for one peer to read them. Past it, the connection closes.
+    /// Bytes of messages that wait for a peer to read them, on a link and on each channel. Past it, the connection closes.
     pub backlog: usize,
     /// The size of an info dictionary taken from a peer. A larger one is not asked for.
     pub metadata: usize,

@@ -98,12 +98,14 @@ pub enum Wanted {
 pub struct Fetch {
     /// What it is after.
     pub wanted: Wanted,
-    /// The fingerprints of the groups to ask. The first in which a holder is found gets the file.
+    /// The fingerprints of the groups to ask. The first to deliver any of it gets the file.
     pub groups: Vec<Id>,
     /// Whether the driver has an origin for it: the URL, or a torrent's web seed.
     pub origin: bool,
     /// Whether the driver limits its rate at the origin, so that others had better go there.
     pub origin_capped: bool,
+    /// Whether the origin is given credentials. The file is then private, even if it cannot be probed.
+    pub private: bool,
     /// Take a [private](super::Probe::private) file from the group, and offer it there.
     pub share_private: bool,
     /// Trade a torrent with strangers too.
@@ -113,7 +115,15 @@ pub struct Fetch {
 impl Fetch {
     /// A download from no group, origin or swarm yet.
     pub fn new(wanted: Wanted) -> Self {
-        Self { wanted, groups: Vec::new(), origin: false, origin_capped: false, share_private: false, swarm: None }
+        Self {
+            wanted,
+            groups: Vec::new(),
+            origin: false,
+            origin_capped: false,
+            private: false,
+            share_private: false,
+            swarm: None,
+        }
     }
 }
 

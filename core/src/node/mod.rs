@@ -219,6 +219,8 @@ impl Node {
             Order::Flush(conn) => self.signal(conn),
             Order::Send(conn, frame) => self.send_frame(conn, &frame),
             Order::Refuse(conn, reason) => self.refuse(conn, reason),
+            // The far end has opened another since, in the same record.
+            Order::Detach(conn, id) if self.transfers.get(&id).is_some_and(|it| it.has_channel(conn)) => {}
             Order::Detach(conn, _) if self.strangers.contains_key(&conn) => self.close(conn),
             Order::Detach(conn, transfer) => {
                 let slot = self.members.get_mut(&conn).and_then(|member| member.take_slot(|s| s.transfer == transfer));

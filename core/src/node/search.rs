@@ -9,7 +9,7 @@ use super::groups::Slot;
 use super::rpc::{Query, Why};
 use super::{Node, TransferId};
 use crate::Id;
-use crate::kad::{Contact, Few, Lookup, Value};
+use crate::kad::{Contact, Few, K, Lookup, Value};
 use crate::pool::Purpose;
 
 /// The life of a downloader's record. Most downloaders exit soon, and must not crowd out holders.
@@ -149,6 +149,10 @@ impl Node {
     /// gives way.
     fn start_searches(&mut self) {
         while let Some(&wish) = self.kademlia.wishes.first() {
+            // Lookups yield Stores faster than those go out.
+            if wish >= Wish::PublishHolder(TransferId(0)) && self.kademlia.stores.len() > 3 * K {
+                return;
+            }
             let (most, searches) = (self.cx.config.limits.lookups, &mut self.kademlia.searches);
             let most = if matches!(wish, Wish::Find(..)) { most } else { most.div_ceil(2) };
             if searches.len() >= most {

@@ -92,7 +92,10 @@ impl Node {
         let Some(mut transfer) = self.transfers.remove(&id) else { return };
         transfer.end(&mut self.cx);
         self.downloads.remove(&id);
-        self.index.retain(|(_, indexed)| *indexed != id);
+        // Each transfer has up to two keys, so most entries are stale by then.
+        if self.index.len() > 4 * self.transfers.len() {
+            self.index.retain(|(_, id)| self.transfers.contains_key(id));
+        }
     }
 
     /// Lets the downloads that were waiting for room in the window go on.
@@ -137,7 +140,7 @@ impl Node {
         let (mut waiting, mut yielding) = (Vec::<(Instant, TransferId, ConnId)>::new(), Vec::new());
         for (&id, transfer) in &self.transfers {
             waiting.extend(transfer.waiting_for_slots().map(|(conn, since)| (since, id, conn)));
-            yielding.extend(transfer.able_to_yield_slots(self.cx.now).map(|(conn, since)| (since, id, conn)));
+            yielding.extend(transfer.able_to_yield_slots(&self.cx).map(|(conn, since)| (since, id, conn)));
         }
         waiting.sort_unstable();
         yielding.sort_unstable();

@@ -1,6 +1,15 @@
 //! `.torrent` files and magnet URIs: BitTorrent v1, and the v1 half of hybrids.
 //!
 //! Reading needs no allocator: [`Torrent`] and [`Info`] are checked views of the caller's bytes.
+//!
+//! ```
+//! use lanfirst_core::torrent::{Error, Torrent};
+//!
+//! let file = b"d4:infod6:lengthi5e4:name5:a.txt12:piece lengthi16384e6:pieces20:01234567890123456789ee";
+//! let info = Torrent::parse(file)?.info();
+//! assert_eq!((info.name(), info.layout().pieces()), (&b"a.txt"[..], 1));
+//! # Ok::<(), Error>(())
+//! ```
 
 #[cfg(feature = "alloc")]
 mod build;

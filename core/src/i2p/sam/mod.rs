@@ -27,6 +27,17 @@ const RESERVED_OPTIONS: [&str; 3] = ["STYLE", "ID", "DESTINATION"];
 /// The state of one socket to the bridge.
 ///
 /// Send what [`poll_transmit`](Self::poll_transmit) gives, at the start and after each input.
+///
+/// ```
+/// use lanfirst_core::i2p::sam::{Error, Event, Socket};
+///
+/// let mut socket = Socket::accept("my-session")?;
+/// assert!(socket.poll_transmit().is_some_and(|line| line.starts_with(b"HELLO")));
+/// socket.handle_bytes(&mut &b"HELLO REPLY RESULT=OK VERSION=3.1\n"[..])?;
+/// assert!(socket.poll_transmit().is_some_and(|line| line.starts_with(b"STREAM ACCEPT")));
+/// assert_eq!(socket.handle_bytes(&mut &b"STREAM STATUS RESULT=OK\n"[..])?, Some(Event::Accepting));
+/// # Ok::<(), Error>(())
+/// ```
 pub struct Socket {
     state: State,
     line: Vec<u8>,

@@ -24,6 +24,8 @@ const ELECTION: Duration = Duration::from_millis(80);
 const MEMORY: Duration = Duration::from_secs(5);
 /// A claimant that is still below the starvation rate by then lets another try.
 const TRIAL: Duration = Duration::from_millis(1500);
+/// Far more than one election brings.
+const MAX_CHANGES: u8 = 24;
 
 #[derive(Default)]
 pub(super) struct Claims {
@@ -31,6 +33,9 @@ pub(super) struct Claims {
     /// The best claim, if it is not ours, and when it was last renewed.
     foreign: Option<(Claim, Instant)>,
     beats: u32,
+    /// When the best claimant last changed, and how often it has in a row.
+    changed: Instant,
+    changes: u8,
     lapsed: HistoryBuf<(Claim, Instant), 4>,
     /// Whether others had better go to the origin: our rate there is limited, or has proved low.
     pub(super) is_capped: bool,
@@ -99,7 +104,7 @@ impl Transfer {
         }
         self.claims.foreign = Some((claim, cx.now));
         if !is_renewal {
-            self.clock.measure_anew(cx.now, false);
+            self.note_new_claimant(cx);
         }
         if self.claims.own.take().is_some() {
             self.stop_run(cx);
@@ -148,13 +153,23 @@ impl Transfer {
         if let Some((claim, _)) = self.claims.foreign.take_if(|(_, heard)| is_cut_off || cx.now - *heard >= LAPSE) {
             debug!("the claim of {:?} has lapsed", claim.node);
             self.claims.lapsed.write((claim, cx.now));
-            self.clock.measure_anew(cx.now, false);
+            self.note_new_claimant(cx);
         }
         match (&self.origin.run, self.claims.own) {
             (Some(run), _) if run.alive_until <= cx.now => self.claims.withdraw(),
             (Some(_), None) if self.claims.foreign.is_none() => _ = self.stand_for_election(cx),
             (_, Some(own)) if cx.now - own.sent >= BEAT => self.beat(cx),
             _ => {}
+        }
+    }
+
+    /// Each claimant gets a fair trial, but an endless line of them must not keep us waiting.
+    fn note_new_claimant(&mut self, cx: &Context) {
+        let is_first_lately = cx.now - self.claims.changed >= MEMORY;
+        self.claims.changes = if is_first_lately { 0 } else { self.claims.changes.saturating_add(1) };
+        self.claims.changed = cx.now;
+        if self.claims.changes < MAX_CHANGES {
+            self.clock.measure_anew(cx.now, false);
         }
     }
 

@@ -16,6 +16,8 @@ use crate::{Instant, Layout};
 
 /// How often a download's timed rules run.
 const TICK: Duration = Duration::from_millis(50);
+/// A gap this long means that we were suspended, which is not the peers' fault.
+const ASLEEP: Duration = Duration::from_secs(5);
 /// Pieces of an earlier attempt that are with the driver at once.
 const CHECKS_AT_ONCE: usize = 8;
 
@@ -77,7 +79,7 @@ impl Transfer {
                     left.insert(piece);
                 }
             }
-            Prepared::Failed => return self.fail(cx, Failure::Storage),
+            Prepared::Failed => return self.doubt_length_or_fail(cx, Failure::Storage),
         }
         self.stage = Stage::Checking { job: cx.job(self.id), left, cursor: 0, asked: Vec::new() };
         self.check_on(cx);
@@ -184,6 +186,9 @@ impl Transfer {
         if elapsed >= TICK {
             self.clock.ticked = cx.now;
         }
+        if elapsed >= ASLEEP {
+            self.clock.progressed = cx.now;
+        }
         self.tend_metadata(cx);
         self.tend_resolving(cx);
         if self.is_fetching() && elapsed >= TICK {
@@ -243,7 +248,7 @@ impl Transfer {
             {
                 self.ban(cx, peer, None);
             }
-            return self.fail(cx, Failure::WrongHash);
+            return self.doubt_length_or_fail(cx, Failure::WrongHash);
         }
         self.drop_channels(cx, |_| true);
         self.origin.start_repair();
@@ -251,6 +256,22 @@ impl Transfer {
         self.tally.clear_counts();
         self.tally.origin = self.have.iter().map(|piece| u64::from(layout.size(piece))).sum();
         self.start_fetching(cx, layout);
+    }
+
+    /// A download by SHA-256 may have its length from a member, who may have lied.
+    fn doubt_length_or_fail(&mut self, cx: &mut Context, failure: Failure) {
+        let is_confirmed = self.origin.probe().is_some_and(|probe| probe.length == self.layout().map(Layout::length));
+        if is_confirmed
+            || self.origin.is_repairing
+            || !self.origin.has_hope()
+            || !matches!(self.goal, Goal::Sha256 { .. })
+        {
+            return self.fail(cx, failure);
+        }
+        self.drop_channels(cx, |_| true);
+        self.origin.start_repair();
+        (self.content, self.have, self.stage) = (None, Bits::default(), Stage::Resolving);
+        self.clock.hurry(cx);
     }
 
     /// Without a claimant, peers must deliver at a LAN's pace. With one, they can pass on only what
@@ -278,7 +299,9 @@ impl Transfer {
 
     fn give_up_if_hopeless(&mut self, cx: &mut Context) {
         let origin_will_do = self.origin.has_hope() && (self.is_fetching() || self.goal != Goal::Known);
-        let waits_for_disk = self.unwritten > 0 || self.active.iter().any(|active| active.is_full());
+        let is_crowded_out =
+            cx.unwritten > cx.config.limits.window / 2 && self.channels.values().any(|it| it.is_useful());
+        let waits_for_disk = is_crowded_out || self.unwritten > 0 || self.active.iter().any(|active| active.is_full());
         if !matches!(self.stage, Stage::Resolving | Stage::Fetching) || waits_for_disk {
             self.clock.progressed = cx.now;
             return;

@@ -91,7 +91,8 @@ impl Transfer {
         }
         match MetadataMessage::decode(&payload)? {
             Some(MetadataMessage::Request { piece }) => {
-                let info = self.content.as_ref().and_then(Content::info).unwrap_or_default();
+                let may_serve = self.groups.len() <= 1 || !channel.is_link();
+                let info = self.content.as_ref().and_then(Content::info).filter(|_| may_serve).unwrap_or_default();
                 let has_room = channel.outbox.bytes.len() < cx.config.limits.backlog / 2;
                 let answer = match info.chunks(METADATA_PIECE).nth(piece as usize).filter(|_| has_room) {
                     Some(bytes) => MetadataMessage::Data { piece, total_size: info.len() as u32, bytes },

@@ -139,6 +139,10 @@ impl Transfer {
         self.goal == Goal::Known && self.content.as_ref().is_none_or(|content| content.info().is_some())
     }
 
+    pub(super) fn has_channel(&self, conn: ConnId) -> bool {
+        self.channels.contains_key(&conn)
+    }
+
     pub(super) fn is_busy_on(&self, conn: ConnId) -> bool {
         self.channels.get(&conn).is_some_and(|channel| channel.requested > 0 || channel.has_uploads())
     }

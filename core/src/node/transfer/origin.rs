@@ -265,8 +265,11 @@ impl Transfer {
 
     fn start_run(&mut self, cx: &mut Context, piece: u32, reason: OriginReason) {
         let Some((layout, key)) = self.layout().zip(self.key) else { return };
+        let is_delivering = cx.now - self.clock.progressed < SILENCE && self.channels.values().any(|it| it.offers());
         match self.origin.probe().map(|probe| probe.length) {
-            // Only a download by SHA-256 can have taken another length from a member.
+            // Only a download by SHA-256 can have taken another length from a member. While members
+            // deliver, however slowly, the origin has probably moved on to another file.
+            Some(Some(length)) if length != layout.length() && !self.origin.is_repairing && is_delivering => return,
             Some(Some(length)) if length != layout.length() => {
                 for provider in core::mem::take(&mut self.tally.providers) {
                     if let (Provider::Peer(liar), true) = (provider, self.origin.is_repairing) {
@@ -305,7 +308,9 @@ impl Transfer {
     /// The origin's stream has reached a piece. False means that it should stop.
     fn enter_piece(&mut self, cx: &mut Context, piece: u32) -> bool {
         let Some((layout, run)) = self.layout().zip(self.origin.run.as_ref()) else { return false };
-        let is_disputed = self.active.get(piece).is_some_and(|active| active.trust == Trust::OriginOnly);
+        let mut disputed = self.active.iter().filter(|active| active.trust == Trust::OriginOnly && active.is_hungry());
+        let is_disputed = disputed.any(|active| active.piece == piece || (run.ignores_ranges && active.piece > piece));
+        drop(disputed);
         if !is_disputed && !self.clock.is_starved && self.claims.foreign().is_some() {
             return false;
         } else if !self.needs_from_origin(piece) {

@@ -10,14 +10,18 @@ use crate::{Id, Layout};
 
 impl Transfer {
     pub(in crate::node) fn fetch(cx: &mut Context, id: TransferId, fetch: Fetch, has_swarm: bool) -> Box<Self> {
+        let is_private = fetch.private && !fetch.share_private;
         let goal = match fetch.wanted {
             Wanted::Torrent(_) | Wanted::InfoHash(_) => Goal::Known,
             Wanted::Name(name) => Goal::Name { name, share_private: fetch.share_private },
-            Wanted::Sha256 { digest, name } => Goal::Sha256 { digest, name },
+            Wanted::Sha256 { digest, name } => Goal::Sha256 { digest, name: name.filter(|_| !is_private) },
         };
         let mut transfer = Self::new(cx.now, id, goal, fetch.groups);
         transfer.looks.has_swarm = has_swarm && goal == Goal::Known;
         transfer.claims.is_capped = fetch.origin_capped;
+        if is_private && matches!(goal, Goal::Name { .. }) {
+            transfer.keep_private(cx);
+        }
         if fetch.origin {
             transfer.origin.start(cx, id, goal != Goal::Known);
         }
@@ -80,10 +84,8 @@ impl Transfer {
         };
         let (is_private, version) = (probe.private && !share_private, version_of(name, probe));
         let Some(version) = version else { return self.download_plainly(cx) };
-        if is_private && !self.groups.is_empty() {
-            self.groups.clear();
-            self.origin.is_private = true;
-            self.drop_channels(cx, |_| true);
+        if is_private {
+            self.keep_private(cx);
         }
         if self.key != Some(version.content) {
             if self.key.is_some() && !self.origin.may_start_over() {
@@ -92,6 +94,12 @@ impl Transfer {
             self.adopt_file(cx, version.content, version.length);
             self.note_origin_version();
         }
+    }
+
+    fn keep_private(&mut self, cx: &mut Context) {
+        self.origin.is_private |= !self.groups.is_empty();
+        self.groups.clear();
+        self.drop_channels(cx, |_| true);
     }
 
     pub(super) fn tend_resolving(&mut self, cx: &mut Context) {

@@ -95,11 +95,13 @@ impl Transfer {
         waiting.map(|channel| (channel.conn(), channel.slot_since))
     }
 
-    /// Those that want nothing come with the earliest time.
-    pub(in crate::node) fn able_to_yield_slots(&self, now: Instant) -> impl Iterator<Item = (ConnId, Instant)> {
+    /// Those that want nothing come with the earliest time. Turns are shorter while a crowd waits, so
+    /// that nobody gives up first.
+    pub(in crate::node) fn able_to_yield_slots(&self, cx: &Context) -> impl Iterator<Item = (ConnId, Instant)> {
+        let (now, crowd) = (cx.now, (cx.waiting_for_slots / cx.config.upload_slots.max(1) / 2).clamp(1, 16) as u32);
         self.channels.values().filter(|channel| !channel.peer.is_choking()).filter_map(move |channel| {
             let since = if channel.peer.is_peer_interested() { channel.slot_since } else { Instant::ZERO };
-            (since == Instant::ZERO || now - since >= channel.pace.turn).then_some((channel.conn(), since))
+            (since == Instant::ZERO || now - since >= channel.pace.turn / crowd).then_some((channel.conn(), since))
         })
     }
 

@@ -2,7 +2,7 @@
 
 use super::active::{Owner, Trust};
 use super::tally::{Provider, SourceIndex};
-use super::{Sink, Stage, Transfer};
+use super::{Sink, Transfer};
 use crate::bt::{Block, Part};
 use crate::link::Frame;
 use crate::node::context::Context;
@@ -19,6 +19,13 @@ impl Transfer {
         let is_owner = active.owner == Some(Owner::Peer(conn));
         if (is_owner || active.trust == Trust::Anyone) && *active.vouch.get_or_insert(hash) != hash {
             debug!("members disagree on piece {:?}", piece);
+            let account = self.channels.get(&conn).and_then(|channel| channel.account);
+            if let (&[(only, _)], false) = (&active.from_peers[..], active.trust == Trust::Anyone)
+                && account == Some(only)
+            {
+                // It contradicts itself.
+                self.ban(cx, only, None);
+            }
             self.start_over(cx, piece, if self.origin.is_ready() { Trust::OriginOnly } else { Trust::OneSource });
         }
     }
@@ -69,6 +76,12 @@ impl Transfer {
             self.ban(cx, liar, None);
         }
         self.active.remove(piece);
+        let is_provider = |account: Option<SourceIndex>| account.map(Provider::Peer) == Some(provider);
+        if let Some(conn) =
+            self.channels.values().find(|channel| is_provider(channel.account)).map(|channel| channel.conn())
+        {
+            self.settle_on_group(cx, conn);
+        }
         self.gain(cx, piece, provider == Provider::Origin);
         self.finish_if_whole(cx);
         true
@@ -211,8 +224,6 @@ impl Transfer {
                 Trust::OneSource
             }
         };
-        if !matches!(self.stage, Stage::Ended) {
-            self.start_over(cx, piece, trust);
-        }
+        self.start_over(cx, piece, trust);
     }
 }

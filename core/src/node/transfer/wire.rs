@@ -19,7 +19,9 @@ impl Transfer {
             && let Some(message) = channel.decoder.decode(&mut bytes)?
         {
             let send = |message: crate::bt::Message<'_>| channel.outbox.send(cx, message);
-            let event = channel.peer.handle_message(message, |piece| self.have.contains(piece), send)?;
+            // Until the group is settled, what an earlier attempt has left may belong to another.
+            let may_serve = self.groups.len() <= 1 || channel.terms.group.is_none();
+            let event = channel.peer.handle_message(message, |piece| may_serve && self.have.contains(piece), send)?;
             if channel.fast_set.is_none() && message.part().is_none_or(|part| part.is_last()) {
                 self.offer_allowed_fast(cx, conn);
             }
@@ -107,15 +109,12 @@ impl Transfer {
         if is_fetching {
             channel.update_interest(cx);
         }
-        if channel.has_all || channel.has.count() > 0 {
-            self.looks.has_seen_pieces = true;
-            self.settle_on_group(cx, conn);
-        }
+        self.looks.has_seen_pieces |= channel.has_all || channel.has.count() > 0;
         self.drop_if_done(cx, conn);
         Ok(())
     }
 
-    /// A file belongs to one group: the first in which any of it turns up.
+    /// A file belongs to one group: the first to deliver something that verifies.
     pub(super) fn settle_on_group(&mut self, cx: &mut Context, conn: ConnId) {
         let group = self.channels.get(&conn).and_then(|channel| channel.terms.group);
         if let Some(group) = group.filter(|_| self.groups.len() > 1) {
