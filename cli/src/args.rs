@@ -163,7 +163,7 @@ pub struct GetArgs {
     /// Go on serving the result until stopped
     #[arg(long)]
     pub stay: bool,
-    /// How long to go on with no source [default: 15, and 300 on I2P]
+    /// How long to go on with no source [default: 15, and 290 on I2P]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     pub patience: Option<u32>,
 }

@@ -25,7 +25,20 @@ pub fn watch() -> Result<(), Error> {
         thread::sleep(deadline.saturating_duration_since(Instant::now()));
         process::exit(STATUS.load(Ordering::SeqCst));
     };
-    ctrlc::set_handler(handler).map_err(|error| Error::Other(format!("cannot catch Ctrl-C: {error}")))
+    catch(handler).map_err(|error| Error::Other(format!("cannot catch Ctrl-C: {error}")))
+}
+
+/// SIGHUP is left alone, so that `nohup` works.
+#[cfg(unix)]
+fn catch(handler: fn()) -> std::io::Result<()> {
+    use signal_hook::consts::{SIGINT, SIGTERM};
+    let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
+    thread::Builder::new().spawn(move || signals.forever().for_each(|_| handler())).map(drop)
+}
+
+#[cfg(not(unix))]
+fn catch(handler: fn()) -> Result<(), ctrlc::Error> {
+    ctrlc::set_handler(handler)
 }
 
 pub fn register(client: &Client) -> Result<(), Error> {

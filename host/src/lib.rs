@@ -20,12 +20,16 @@ mod net;
 mod state;
 mod stored;
 mod sync;
+// For the command alone, and outside the promise of compatibility.
+#[doc(hidden)]
 pub mod text;
 
 pub use api::*;
 
 /// The job API, which each runtime re-exports.
 pub mod api {
+    /// The core, whose types are in [`Config::node`], [`Status::counters`] and [`Refused`].
+    pub use lanfirst_core;
     pub use lanfirst_core::Id;
     pub use lanfirst_core::invite::Invite;
     pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source};

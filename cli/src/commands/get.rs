@@ -49,7 +49,9 @@ pub fn run(args: GetArgs, options: &Options) -> Result<(), Error> {
     if is_plain {
         console.note("hint: in a group, neighbours share such downloads; start one with `lanfirst group new NAME`");
     }
-    if args.stay && !is_plain {
+    if args.stay && !done.is_offered && !is_plain {
+        console.warn("not staying: this download is not shared; --sha256 or --share-private would allow that");
+    } else if args.stay && done.is_offered {
         console.note("Serving it. Ctrl-C stops.");
         return session.serve_one();
     }

@@ -16,7 +16,7 @@ use crate::session::Session;
 
 pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     let (config, groups, console) = (options.config()?, options.only_group()?, console());
-    args.torrent_out.as_deref().map(check_torrent_out).transpose()?;
+    args.torrent_out.as_deref().map(|path| check_torrent_out(path, &args.path)).transpose()?;
     let mut share = Share::new(args.path);
     (share.origins, share.trackers) = (args.origin, args.tracker);
     (share.piece_length, share.swarm) = (args.piece_size, options.swarm());
@@ -54,6 +54,9 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     let (files, size) = (count(shared.files, "file"), bytes(shared.bytes));
     let clear = if options.bittorrent { ", and in clear by BitTorrent" } else { "" };
     console.note(format_args!("Sharing {files} ({size}) with {audience}{clear}. Ctrl-C stops."));
+    if !groups.is_empty() && !options.i2p {
+        console.note("After that, `lanfirst serve` offers it until it is moved or changed.");
+    }
     console.note(format_args!("On the other machine, run `lanfirst get{flag} 'LINK'`."));
     session.serve_one()
 }
@@ -80,8 +83,11 @@ pub fn serve(options: &Options) -> Result<(), Error> {
     Ok(())
 }
 
-/// Only an earlier torrent or an empty file is written over.
-fn check_torrent_out(path: &Path) -> Result<(), Error> {
+/// Only an earlier torrent or an empty file is written over, and nothing that is being shared.
+fn check_torrent_out(path: &Path, shared: &Path) -> Result<(), Error> {
+    if path.canonicalize().is_ok_and(|path| shared.canonicalize().is_ok_and(|shared| path.starts_with(shared))) {
+        return Err(Error::BadArgument("--torrent-out is part of what is shared; put it elsewhere".into()));
+    }
     let mut earlier = Vec::new();
     if fs::metadata(path).is_ok_and(|found| found.is_file()) {
         let read = File::open(path).and_then(|file| file.take(MAX_METADATA as u64).read_to_end(&mut earlier));

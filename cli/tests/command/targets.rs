@@ -154,3 +154,17 @@ fn the_state_folder_is_never_shared() {
     machine.write("home/notes.txt", "notes");
     machine.run(&["share", "home", "--state-dir", "home/.state"]).refuses(2, "secrets");
 }
+
+#[test]
+fn the_torrent_is_not_written_over_what_is_shared() {
+    let machine = Machine::new();
+    machine.write("folder/old.torrent", "");
+    machine.run(&["share", "folder", "--torrent-out", "folder/old.torrent"]).refuses(2, "elsewhere");
+    assert!(machine.read("folder/old.torrent").is_empty());
+}
+
+#[test]
+fn a_url_without_its_scheme_is_not_echoed() {
+    let refusal = Machine::new().run(&["get", "example.com/file?token=hunter2"]).refuses(2, "give a URL");
+    assert!(!format!("{refusal:?}").contains("hunter2"));
+}

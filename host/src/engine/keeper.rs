@@ -173,11 +173,14 @@ impl Library {
         }
         let joined: Vec<Id> = engine.core().groups.keys().copied().collect();
         let changed = state.holdings_changed_at();
+        // What a passing fault has ended is loaded again.
+        let (core, before) = (engine.core(), self.holdings.len());
+        self.holdings.retain(|_, (_, id)| id.is_none_or(|id| core.transfers.served(id).is_some()));
+        drop(core);
         if joined != self.joined_groups {
             self.joined_groups = joined;
-            let core = engine.core();
-            self.holdings.retain(|_, (_, id)| id.is_some_and(|id| core.transfers.served(id).is_some()));
-        } else if changed == self.holdings_changed {
+            self.holdings.retain(|_, (_, id)| id.is_some());
+        } else if changed == self.holdings_changed && self.holdings.len() == before {
             return;
         }
         self.holdings_changed = changed;

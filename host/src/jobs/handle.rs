@@ -44,6 +44,8 @@ pub struct Done {
     pub origin_reason: Option<OriginReason>,
     /// When members last saw this version, if the origin could not confirm it.
     pub possibly_stale: Option<SystemTime>,
+    /// Whether others can get it from us: false if it is private, or has no group or swarm.
+    pub is_offered: bool,
 }
 
 /// What a download's thread, its handles and the engine share.

@@ -147,9 +147,9 @@ impl Plan {
             self.target = Some(self.named(&name)?);
         }
         let name = Id::of_name(remote.name().as_bytes());
-        let is_private = remote.has_credentials() && !self.get.share_private;
+        self.fetch.private = remote.has_credentials();
         self.fetch.wanted = match self.get.sha256 {
-            Some(digest) => Wanted::Sha256 { digest, name: (!is_private).then_some(name) },
+            Some(digest) => Wanted::Sha256 { digest, name: Some(name) },
             None => Wanted::Name(name),
         };
         self.remote = (!self.get.lan_only).then(|| Arc::new(remote));
@@ -179,7 +179,9 @@ impl Plan {
     }
 
     fn read_torrent(&mut self, engine: &Engine) -> Result<(), Error> {
-        let source = printable(&self.get.source);
+        // A URL that lacks its scheme, or an invite, ends up here too.
+        let may_be_secret = self.get.source.contains(['?', '@']) || self.get.source.starts_with("lanfirst-");
+        let source = if may_be_secret { "the source".into() } else { printable(&self.get.source) };
         let mut bytes = Vec::new();
         let read = File::open(&self.get.source)
             .and_then(|file| file.take(torrent::MAX_METADATA as u64 + 1).read_to_end(&mut bytes));

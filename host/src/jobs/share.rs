@@ -1,5 +1,6 @@
 //! Sharing a file or a folder.
 
+use std::fmt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -40,7 +41,7 @@ pub struct Share {
 }
 
 /// What is being shared. It is served until the client stops, or the files change.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 #[non_exhaustive]
 pub struct Shared {
     /// The magnet URI by which others get it.
@@ -58,6 +59,13 @@ pub struct Shared {
     /// What was left out of a folder, and why.
     pub skipped: Vec<(PathBuf, &'static str)>,
     pub(crate) transfer: TransferId,
+}
+
+/// Leaves out the link, which may hold a secret.
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shared").field("info_hash", &self.info_hash).field("path", &self.path).finish_non_exhaustive()
+    }
 }
 
 impl Share {

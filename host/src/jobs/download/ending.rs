@@ -61,6 +61,7 @@ impl Run {
         let bytes = arrived.placed.store.manifest().length();
         arrived.progress.length = Some(bytes);
         let Progress { lan_bytes, origin_bytes, reused_bytes, .. } = arrived.progress;
+        let is_offered = audience != Audience::Nobody || self.plan.fetch.swarm.is_some();
         let done = Done {
             path: arrived.placed.store.root(),
             bytes,
@@ -70,13 +71,14 @@ impl Run {
             sources: arrived.progress.sources.clone(),
             origin_reason: self.origin_reason.filter(|_| origin_bytes > 0),
             possibly_stale: self.possibly_stale,
+            is_offered,
         };
         *lock(&self.ticket.tally) = Tally::Own(arrived.progress.clone());
         self.engine.events.push(Event::Complete { download: self.ticket.id, done: done.clone() });
         self.ticket.settle(Ok(done));
 
         let target = arrived.placed.store.root();
-        let stays = self.plan.get.stay || self.engine.is_serving();
+        let stays = is_offered && (self.plan.get.stay || self.engine.is_serving());
         match self.keep(arrived, audience, stays) {
             Ok(()) | Err(Error::Cancelled) => {}
             Err(error) => self.engine.events.warn(format_args!("the download is in place, but not served: {error}")),
