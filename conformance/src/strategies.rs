@@ -19,9 +19,9 @@ use std::net::{IpAddr, SocketAddr};
 
 use lanfirst_core::announce::{Announcement, Kind};
 use lanfirst_core::bt::{Block, Handshake, Message, Part};
-use lanfirst_core::kad::{self, Body, Contact, Few, K, Value, Version};
+use lanfirst_core::kad::{self, Body, Contact, K, Value, Version};
 use lanfirst_core::link::{Claim, Frame};
-use lanfirst_core::{Id, Layout};
+use lanfirst_core::{Few, Id, Layout};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;

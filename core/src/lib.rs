@@ -24,6 +24,7 @@ pub mod announce;
 pub mod bencode;
 pub mod bt;
 mod bytes;
+mod few;
 mod group;
 pub mod i2p;
 mod id;
@@ -39,6 +40,7 @@ mod time;
 pub mod torrent;
 mod window;
 
+pub use few::Few;
 pub use group::GroupKeys;
 pub use id::{Distance, Id, ParseIdError};
 pub use layout::{Layout, LayoutError};

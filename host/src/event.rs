@@ -18,38 +18,53 @@ const BACKLOG: usize = 1024;
 #[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Event {
     /// An address has come into use.
+    #[non_exhaustive]
     InterfaceFound { address: IpAddr },
     /// An address has gone.
+    #[non_exhaustive]
     InterfaceLost { address: IpAddr },
     /// A datagram or a connection was refused.
+    #[non_exhaustive]
     Refused { from: SocketAddr, reason: Refused },
     /// A member's message was accepted.
+    #[non_exhaustive]
     Accepted { from: SocketAddr, kind: MessageKind },
     /// A member of a group has been found.
+    #[non_exhaustive]
     PeerFound { group: Id, id: Id, address: SocketAddr },
     /// A member has left, or no longer answers.
+    #[non_exhaustive]
     PeerLost { group: Id, id: Id },
     /// A member has sent a message of a kind that has no [handler](crate::Client::on_message).
     Message(Message),
 
     /// Something that is to be shared has been read this far.
+    #[non_exhaustive]
     Hashing { hashed: u64, length: u64 },
     /// Served content has changed or gone, and is served no more.
+    #[non_exhaustive]
     Withdrawn { path: PathBuf, reason: String },
 
     /// A download has moved on. It comes at most four times a second.
+    #[non_exhaustive]
     Progress { download: DownloadId, progress: Progress },
     /// A download has turned to its origin.
+    #[non_exhaustive]
     UsingOrigin { download: DownloadId, reason: OriginReason },
     /// A download takes the version that members saw at this time. The origin may have a newer one.
+    #[non_exhaustive]
     PossiblyStale { download: DownloadId, seen: SystemTime },
     /// A source has sent wrong bytes, and the download takes no more from it.
+    #[non_exhaustive]
     BadSource { download: DownloadId, source: Source },
     /// A download is verified, synced and in place.
+    #[non_exhaustive]
     Complete { download: DownloadId, done: Done },
     /// A download has ended with an [`Error::Partial`], and can be resumed.
+    #[non_exhaustive]
     Partial { download: DownloadId, error: Error },
     /// A download has ended with any other error.
+    #[non_exhaustive]
     Failed { download: DownloadId, error: Error },
 
     /// A line for a person to read, on something that does not stop the client.

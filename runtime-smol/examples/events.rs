@@ -50,10 +50,10 @@ fn main() -> Result<(), Box<dyn Error>> {
     let events = worker.events();
     while let Some(event) = smol::block_on(events.recv()) {
         match event {
-            Event::InterfaceFound { address } => println!("interface found: {address}"),
-            Event::InterfaceLost { address } => println!("interface lost: {address}"),
-            Event::Refused { from, reason } => println!("refused {from}: {reason}"),
-            Event::Accepted { from, kind } => println!("accepted from {from}: {kind:?}"),
+            Event::InterfaceFound { address, .. } => println!("interface found: {address}"),
+            Event::InterfaceLost { address, .. } => println!("interface lost: {address}"),
+            Event::Refused { from, reason, .. } => println!("refused {from}: {reason}"),
+            Event::Accepted { from, kind, .. } => println!("accepted from {from}: {kind:?}"),
             Event::PeerFound { group, id, .. } => worker.send_message(id, group, WHAT_IS_LATEST, &[])?,
             Event::Complete { done, .. } => {
                 println!("complete: {} bytes in {}", done.bytes, done.path.display());

@@ -1,8 +1,8 @@
 //! The frames of the one link: the group proofs, Kademlia's requests and the file's channel.
 
-use lanfirst_core::kad::{self, Body, Few};
+use lanfirst_core::kad::{self, Body};
 use lanfirst_core::link::{ChaCha20Poly1305, Frame, RECORD_HEADER, RECORD_OVERHEAD, Role, Sealer, Session};
-use lanfirst_core::{GroupKeys, Id, bt};
+use lanfirst_core::{Few, GroupKeys, Id, bt};
 use semihosting::println;
 
 use crate::Fault;

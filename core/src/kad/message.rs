@@ -1,8 +1,8 @@
 use core::net::{IpAddr, SocketAddr};
 
-use super::{Contact, Few, K};
-use crate::Id;
+use super::{Contact, K};
 use crate::bytes::{Reader, Writer};
+use crate::{Few, Id};
 
 /// The length of the longest message: a reply with [`K`] IPv6 holders and [`K`] IPv6 contacts.
 pub const MAX_MESSAGE: usize = 9 + 2 + K * (2 + CONTACT_V6) + K * CONTACT_V6;
@@ -153,7 +153,7 @@ fn read_body(kind: u8, r: &mut Reader<'_>) -> Option<Option<Body>> {
 fn read_list<T>(r: &mut Reader<'_>, item: impl Fn(&mut Reader<'_>) -> Option<Option<T>>) -> Option<Few<T>> {
     let mut items = Few::new();
     for _ in 0..r.u8().filter(|&count| usize::from(count) <= K)? {
-        items.extend(item(r)?);
+        items.0.extend(item(r)?);
     }
     Some(items)
 }

@@ -31,9 +31,6 @@ use crate::Id;
 /// The size of a bucket, and the most contacts or values in one reply.
 pub const K: usize = 20;
 
-/// Up to [`K`] items, without an allocator.
-pub type Few<T> = heapless::Vec<T, K>;
-
 /// A node, and where it accepts links.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Contact {

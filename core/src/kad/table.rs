@@ -3,8 +3,8 @@
 
 use heapless::Vec;
 
-use super::{Contact, Few, K};
-use crate::{Id, Instant};
+use super::{Contact, K};
+use crate::{Few, Id, Instant};
 
 const REPLACEMENTS: usize = 4;
 
@@ -114,7 +114,7 @@ impl<S: AsRef<[Bucket]> + AsMut<[Bucket]>> Table<S> {
 
     /// The [`K`] contacts closest to `target`, closest first.
     pub fn closest(&self, target: &Id) -> Few<Contact> {
-        let mut best = Few::<Contact>::new();
+        let mut best = Vec::<Contact, K>::new();
         for contact in self.contacts() {
             let distance = contact.id.distance(target);
             if best.is_full() && best[K - 1].id.distance(target) < distance {
@@ -124,7 +124,7 @@ impl<S: AsRef<[Bucket]> + AsMut<[Bucket]>> Table<S> {
             let place = best.partition_point(|other| other.id.distance(target) < distance);
             let _ = best.insert(place, contact);
         }
-        best
+        Few(best)
     }
 
     /// Every contact, without the replacements.

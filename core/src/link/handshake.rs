@@ -8,7 +8,7 @@ use zeroize::Zeroizing;
 use super::noise::{self, Identity, Secret};
 use super::{Cipher, Error, MAX_RECORD, MIN_RECORD};
 use crate::bytes::{Reader, Writer};
-use crate::{GroupKeys, Id};
+use crate::{Few, GroupKeys, Id};
 
 /// The longest handshake message, with its length prefix.
 pub const MAX_HANDSHAKE_MESSAGE: usize = 258;
@@ -148,7 +148,7 @@ impl Handshake {
     }
 
     /// The next message to send, if it is our turn.
-    pub fn poll_transmit(&mut self) -> Option<Vec<u8, MAX_HANDSHAKE_MESSAGE>> {
+    pub fn poll_transmit(&mut self) -> Option<Few<u8, MAX_HANDSHAKE_MESSAGE>> {
         let state = self.state.as_mut().filter(|state| !state.completed() && state.is_write_turn())?;
         let hello = self.hello.encode();
         let is_first = self.role == Role::Initiator && self.theirs.is_none();
@@ -160,7 +160,7 @@ impl Handshake {
             self.state = None;
             return None;
         }
-        Some(message)
+        Some(Few(message))
     }
 
     /// The outcome, once all three messages have passed.

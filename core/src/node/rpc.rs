@@ -9,11 +9,11 @@ use core::time::Duration;
 use super::groups::Slot;
 use super::search::{Search, Wish};
 use super::{ConnId, DIAL_TIMEOUT, Event, MessageKind, Node};
-use crate::Id;
 use crate::kad::records::Record;
-use crate::kad::{Body, Contact, Few, K, MAX_MESSAGE, Malformed, Message, Requests, Value};
+use crate::kad::{Body, Contact, K, MAX_MESSAGE, Malformed, Message, Requests, Value};
 use crate::link::Frame;
 use crate::pool::Purpose;
+use crate::{Few, Id};
 
 /// Longer than a dial, which it may include.
 const TIMEOUT: Duration = DIAL_TIMEOUT.saturating_add(Duration::from_secs(2));
@@ -98,9 +98,8 @@ impl Node {
                     Body::Nodes { contacts } => (Few::new(), contacts),
                     _ => Default::default(),
                 };
-                let values: Few<_> =
-                    values.into_iter().filter_map(|it| self.localise_value(conn, sender, it)).collect();
-                let contacts: Few<_> = contacts.into_iter().filter_map(|it| self.localise(conn, sender, it)).collect();
+                let values: Few<_> = values.iter().filter_map(|it| self.localise_value(conn, sender, *it)).collect();
+                let contacts: Few<_> = contacts.iter().filter_map(|it| self.localise(conn, sender, *it)).collect();
                 self.handle_search_reply(search, &sender.id, &values, &contacts);
             }
             self.end_request(&asked, true);
@@ -192,7 +191,7 @@ impl Node {
         let holder = self.holding(group.id, key).map(|_| self.own_holder_value());
         let version = self.latest_version(group.id, key).map(Value::Version);
         let kept = group.records.get(self.cx.now, key).map(|record| record.value);
-        holder.into_iter().chain(version).chain(kept).take(K).collect()
+        holder.into_iter().chain(version).chain(kept).collect()
     }
 
     /// Whoever gets this puts in the address at which it sees us.
@@ -248,7 +247,7 @@ impl Node {
     fn answer_request(&mut self, conn: ConnId, slot: Slot, sender: Contact, request: Body) -> Option<Body> {
         let closest = |key| {
             let mut contacts = self.groups.get(slot)?.table.closest(&key);
-            contacts.retain(|contact| contact.id != sender.id);
+            contacts.0.retain(|contact| contact.id != sender.id);
             Some(contacts)
         };
         Some(match request {

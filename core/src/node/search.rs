@@ -8,9 +8,9 @@ use core::time::Duration;
 use super::groups::Slot;
 use super::rpc::{Query, Why};
 use super::{Node, TransferId};
-use crate::Id;
-use crate::kad::{Contact, Few, K, Lookup, Value};
+use crate::kad::{Contact, K, Lookup, Value};
 use crate::pool::Purpose;
+use crate::{Few, Id};
 
 /// The life of a downloader's record. Most downloaders exit soon, and must not crowd out holders.
 const BRIEF: Duration = Duration::from_secs(120);
@@ -260,7 +260,7 @@ impl Node {
         }
         if let Some((value, lifetime)) = publish {
             let seconds = lifetime.as_secs().try_into().unwrap_or(u32::MAX);
-            closest.into_iter().for_each(|contact| self.store_at(group, contact, key, seconds, value));
+            closest.iter().for_each(|contact| self.store_at(group, *contact, key, seconds, value));
         }
     }
 }

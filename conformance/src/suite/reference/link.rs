@@ -74,7 +74,7 @@ impl End {
             (Role::Initiator, None) => return Err(bad("secrets")),
             (Role::Responder, _) => Handshake::responder(&identity, hello, ephemeral),
         };
-        let sent = handshake.poll_transmit().into_iter().flatten().collect();
+        let sent = handshake.poll_transmit().unwrap_or_default().to_vec();
         Ok(Self { groups, handshake, established: None, unread: Vec::new(), sent, opened: Vec::new() })
     }
 
@@ -90,7 +90,7 @@ impl End {
                 if consumed == 0 {
                     return Ok(());
                 }
-                self.sent.extend(self.handshake.poll_transmit().into_iter().flatten());
+                self.sent.extend_from_slice(&self.handshake.poll_transmit().unwrap_or_default());
                 self.established = self.handshake.session().map(|session| {
                     let link = Link::new(&session, |key| keyed(session.cipher, key));
                     (session, link)

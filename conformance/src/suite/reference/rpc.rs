@@ -1,7 +1,7 @@
 use std::net::{IpAddr, SocketAddr};
 
-use lanfirst_core::Instant;
-use lanfirst_core::kad::{self, Body, Bucket, Contact, Few, MAX_MESSAGE, Malformed, Message, Requests, Table, Version};
+use lanfirst_core::kad::{self, Body, Bucket, Contact, MAX_MESSAGE, Malformed, Message, Requests, Table, Version};
+use lanfirst_core::{Few, Instant};
 use serde_json::{Value, json};
 
 use super::{Answer, Input, Stop, bad, hex, refuse};
