@@ -1,4 +1,4 @@
-//! Tools that test an implementation of BEP 6 or of the lanfirst protocol, or a driver of its core.
+//! Tools that test an implementation of BEP 6 or of the lanfirst protocol, and a simulator of its core.
 
 pub mod fuzz;
 pub mod probe;

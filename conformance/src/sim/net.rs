@@ -200,6 +200,13 @@ impl World {
         for socket in waiting.map(|(socket, _)| *socket).collect::<Vec<_>>() {
             self.later(LATENCY, move |world| world.deliver(socket));
         }
+        // What is sent again to a socket that has gone meanwhile draws a reset.
+        let is_orphan =
+            |socket: &Socket, end: &End| end.unacknowledged > 0 && !self.net.ends.contains_key(&socket.far_end());
+        let orphans = self.net.ends.iter().filter(|(socket, end)| concerns(end) && is_orphan(socket, end));
+        for socket in orphans.map(|(socket, _)| *socket).collect::<Vec<_>>() {
+            self.arrive(socket, self.now + 2 * LATENCY, Vec::new());
+        }
     }
 
     /// Our address, the network, and who has `to` there. Our own addresses lead to ourselves.

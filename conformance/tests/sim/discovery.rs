@@ -194,6 +194,24 @@ fn d10_a_holder_that_answers_late_joins_the_running_download() {
 }
 
 #[test]
+fn d10_a_time_out_is_not_remembered_as_a_miss() {
+    let (mut world, file) = (World::new(12), File::random(1, MIB, 65536));
+    let (holder, fetcher) =
+        (world.add_member(), world.add_member_with(|host| host.config.patience = Some(secs(120.0))));
+    world.share(holder, &file);
+    world.run_for(secs(1.0));
+    let download = world.fetch_link(fetcher, &file);
+    let is_open = |event: &Event| matches!(event, Event::Accepted { kind: MessageKind::Open, .. });
+    assert!(world.run_until(secs(1.0), |world| world.events(holder).any(is_open)));
+    world.configure(holder, |host| host.island = 1);
+    // Longer than a dial and a request may take.
+    world.run_for(secs(12.0));
+    assert_eq!(world.progress(download).lan_bytes, 0);
+    world.configure(holder, |host| host.island = 0);
+    finish(&mut world, &[download]);
+}
+
+#[test]
 fn a_restarted_node_replaces_its_link() {
     let mut world = World::new(13);
     let (steady, restless) = (world.add_member(), world.add_member());

@@ -295,6 +295,17 @@ fn h4_the_group_waits_with_its_claimant() {
 }
 
 #[test]
+fn h4_the_lan_goes_on_while_the_origin_makes_us_wait() {
+    let file = File::random(1, 16 * MIB, PIECE);
+    let mut world = serving(8, &file);
+    half_holder(&mut world, &file);
+    world.origin.busy_until = world.now() + secs(20.0);
+    let download = newcomers(&mut world, &file, 1, 5.0)[0];
+    assert_eq!((world.progress(download).lan_bytes, world.origin.sent), (8 * MIB as u64, 0));
+    finish(&mut world, &[download]);
+}
+
+#[test]
 fn h5_a_change_at_the_origin_is_noticed_and_never_mixed() {
     let (old, new) = (File::random(1, 8 * MIB, PIECE), File::random(2, 7 * MIB, PIECE));
     let mut world = serving(14, &old);
@@ -306,6 +317,29 @@ fn h5_a_change_at_the_origin_is_noticed_and_never_mixed() {
     assert!(world.run_until(secs(30.0), has_noticed));
     finish(&mut world, &downloads);
     assert!(downloads.iter().all(|download| world.has_stored(*download, &new)));
+}
+
+#[test]
+fn a_recheck_that_names_no_version_costs_no_pieces() {
+    let file = File::random(1, 8 * MIB, PIECE);
+    let mut world = serving(14, &file);
+    world.origin.rate = 100_000;
+    let download = newcomers(&mut world, &file, 1, 0.0)[0];
+    world.run_for(secs(5.0));
+    world.origin.has_validator = false;
+    finish(&mut world, &[download]);
+    assert!(world.has_stored(download, &file) && copies(&world, &file) == 1.0);
+}
+
+#[test]
+fn a_web_seed_that_goes_wrong_leaves_the_right_pieces() {
+    let file = File::random(1, MIB, 65536);
+    let mut bytes = file.bytes().to_vec();
+    bytes[MIB / 2] ^= 1;
+    let mut world = serving(18, &File::new(bytes, 65536));
+    let host = world.add_member();
+    let download = world.fetch_url(host, &file, |fetch| fetch.wanted = Wanted::Torrent(file.torrent().clone()));
+    assert!(matches!(fail(&mut world, download), (true, Failure::Origin(OriginFault::Changed), _)));
 }
 
 #[test]

@@ -182,9 +182,13 @@ fn p5_reqq_is_honoured_and_a_flood_of_requests_is_rejected() {
 fn p7_the_last_blocks_are_asked_of_the_fast_seed() {
     let (mut world, file) = (World::new(7), file());
     let (download, idler) = unchoked_by_puppet(&mut world, &file, true);
-    idler.say(&mut world, &[KeepAlive]);
     let mut fast = join_as_seed(&mut world, download.host, &file, true);
-    assert!(serve_all(&mut world, &mut fast, &file, download) < 1.5);
+    for _ in 0..150 {
+        idler.say(&mut world, &[KeepAlive]);
+        take(&mut fast.requests).into_iter().for_each(|block| fast.serve(&mut world, &file, block));
+        fast.wait(&mut world, 0.01);
+    }
+    assert!(world.is_complete(download));
 }
 
 #[test]
@@ -231,6 +235,19 @@ fn a_suggestion_is_honoured_and_a_strict_check_drops_strange_offers() {
     puppet.say(&mut world, &[Suggest(42), Unchoke]);
     puppet.wait(&mut world, 0.01);
     assert_eq!(puppet.requests[0].piece, 42);
+}
+
+#[test]
+fn a_seed_that_chokes_for_long_and_then_reconnects_is_waited_for() {
+    let (file, mut world) = (file(), World::new(17));
+    let (download, mut choker) = unchoked_by_puppet(&mut world, &file, false);
+    choker.say(&mut world, &[Choke]);
+    choker.wait(&mut world, 30.0);
+    world.close(choker.socket);
+    world.run_for(secs(5.0));
+    let mut seed = join_as_seed(&mut world, download.host, &file, false);
+    serve_all(&mut world, &mut seed, &file, download);
+    assert!(world.has_stored(download, &file));
 }
 
 #[test]

@@ -9,7 +9,7 @@ use lanfirst_core::{Id, Layout};
 
 use super::error::At;
 use super::folder::{Content, Record, StagingFolder};
-use super::journal::Journal;
+use super::journal::{self, Journal};
 use super::names::Rules;
 use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Stamp, Store};
 use super::{finish, platform, walk};
@@ -31,6 +31,8 @@ pub(crate) struct Prepared {
     pub store: Arc<Store>,
     /// Earlier data may be there. None of it has been verified.
     pub resumed: bool,
+    /// Pieces of other content were there, and are gone.
+    pub dropped_pieces: bool,
     /// The latest hash recorded for each piece, in the order of the pieces.
     pub journal: Vec<(u32, [u8; 20])>,
     pub skipped: Vec<Skipped>,
@@ -94,6 +96,7 @@ impl Staging {
         let resumed = earlier.as_ref().is_none_or(|earlier| *earlier == record)
             && fs::symlink_metadata(&part)
                 .is_ok_and(|found| if manifest.is_folder { found.is_dir() } else { found.is_file() });
+        let dropped_pieces = !resumed && journal::version(&self.folder.path).is_some();
         if !resumed {
             self.folder.remove_data()?;
         }
@@ -111,7 +114,7 @@ impl Staging {
         let (journal, hashes) = Journal::load(&self.folder.path, key, layout);
         let store = Arc::new(Store::staged(&part, manifest));
         self.body = Body::Pieces { store: store.clone(), rules, journal: Box::new(journal) };
-        Ok(Prepared { store, resumed, journal: hashes, skipped })
+        Ok(Prepared { store, resumed, dropped_pieces, journal: hashes, skipped })
     }
 
     /// An empty file for a body that has no pieces, in place of any earlier data.

@@ -10,7 +10,7 @@ const MAX_LENGTH: usize = 32 * 1024;
 
 const ALL_BUT_UNRESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
-const QUOTES: [(char, char); 5] = [('"', '"'), ('\'', '\''), ('<', '>'), ('“', '”'), ('‘', '’')];
+const QUOTES: [(char, char); 6] = [('`', '`'), ('"', '"'), ('\'', '\''), ('<', '>'), ('“', '”'), ('‘', '’')];
 
 /// Reads a URL as it was typed or pasted.
 pub(super) fn parse(text: &str) -> Result<Url, Error> {

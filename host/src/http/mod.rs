@@ -9,6 +9,7 @@ mod connection;
 mod credentials;
 mod error;
 mod limit;
+mod probe;
 mod proxy;
 mod reply;
 mod retry;
@@ -22,15 +23,15 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use ureq::http::Method;
 use url::Url;
 
 use self::client::{Client, Environment, Request};
 use self::credentials::Credentials;
 pub use self::error::Error;
 use self::limit::RateLimit;
+use self::probe::Sighting;
 use self::reply::Reply;
-use self::retry::{PATIENCE, Pause, Retry};
+use self::retry::{PATIENCE, Pause};
 use self::transfer::Transfer;
 
 /// How to talk to an origin.
@@ -42,16 +43,6 @@ pub(crate) struct Options {
     pub loopback_only: bool,
     /// Bytes a second, shared by all clones and children of the [`Origin`].
     pub limit: Option<u64>,
-}
-
-/// What an origin says of a file without sending it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Probe {
-    pub length: Option<u64>,
-    /// A strong ETag, else Last-Modified.
-    pub validator: Option<String>,
-    /// Marked `private` or `no-store`, or varying by more than Accept-Encoding.
-    pub private: bool,
 }
 
 /// The version of a file that every answer must belong to.
@@ -80,6 +71,7 @@ pub(crate) struct Origin {
     canonical: String,
     /// Where redirects last led.
     resolved: Arc<Mutex<Option<Url>>>,
+    probed: Arc<Mutex<Option<Sighting>>>,
     shared: Arc<Shared>,
 }
 
@@ -107,7 +99,7 @@ impl Origin {
     }
 
     fn at(url: Url, shared: Arc<Shared>) -> Self {
-        Self { canonical: address::canonical(&url), url, resolved: Arc::default(), shared }
+        Self { canonical: address::canonical(&url), url, resolved: Arc::default(), probed: Arc::default(), shared }
     }
 
     /// The normalised URL, without fragment or user. It keeps the query, so it is for hashing and not for showing.
@@ -138,36 +130,6 @@ impl Origin {
     /// The file at `components` below this URL, as BEP 19 web seeds name them. `.` and `..` are left out.
     pub(crate) fn child<'a>(&self, components: impl Iterator<Item = &'a [u8]>) -> Self {
         Self::at(address::child(&self.url, components), self.shared.clone())
-    }
-
-    /// Asks what the file is now, without taking its body. Only a busy origin is asked again.
-    pub(crate) fn probe(&self, cancel: &AtomicBool) -> Result<Probe, Error> {
-        let mut retry = Retry::new(&*self.shared.clock, &self.shared.pause, cancel);
-        let mut request = Request { method: Method::HEAD, ..Request::get(PATIENCE) };
-        loop {
-            retry.wait_for_origin()?;
-            let mut reply = self.resolve(&request, cancel)?;
-            if reply.is_busy() {
-                retry.busy(reply.retry_after(), reply.error())?;
-                continue;
-            }
-            // Signed URLs refuse HEAD, and servers that build their answer on demand give its length as 0.
-            if request.method == Method::HEAD && (reply.status() != 200 || reply.length() == Some(0)) {
-                request = Request { range: Some("bytes=0-0".into()), ..Request::get(PATIENCE) };
-                continue;
-            }
-            let length = match reply.status() {
-                200 => reply.length(),
-                206 => {
-                    // Taking the one byte frees the connection for the download.
-                    let _ = reply.body().read(&mut [0]);
-                    reply.content_range()?.total
-                }
-                416 => Some(0),
-                _ => return Err(reply.error()),
-            };
-            return Ok(Probe { length, validator: reply.validator(), private: reply.is_private() });
-        }
     }
 
     /// Delivers `range` of the expected version to `sink`, resuming after cuts.

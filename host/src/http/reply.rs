@@ -95,6 +95,15 @@ impl Reply {
             || self.list(header::VARY).any(|name| name != "accept-encoding")
     }
 
+    pub(super) fn is_web_page(&self) -> bool {
+        self.list(header::CONTENT_TYPE).any(|kind| kind.starts_with("text/html"))
+    }
+
+    /// The file's length, going by a 416 to a request for its first byte.
+    pub(super) fn unsatisfied_length(&self) -> Option<u64> {
+        self.text(header::CONTENT_RANGE).map_or(Some(0), |range| range.rsplit_once('/')?.1.parse().ok())
+    }
+
     /// Which bytes a 206 holds.
     pub(super) fn content_range(&self) -> Result<ContentRange, Error> {
         let range = self.text(header::CONTENT_RANGE).and_then(parse_content_range);
@@ -105,7 +114,9 @@ impl Reply {
     pub(super) fn validator(&self) -> Option<String> {
         let usable = |name| self.text(name).filter(|text| (1..=MAX_VALIDATOR_LENGTH).contains(&text.len()));
         let strong = usable(header::ETAG).filter(|tag| !tag.starts_with("W/") && *tag != "\"\"");
-        strong.or_else(|| usable(header::LAST_MODIFIED)).map(str::to_owned)
+        // What is made on demand is often dated now, which names no version.
+        let date = usable(header::LAST_MODIFIED).filter(|date| Some(*date) != self.text(header::DATE));
+        strong.or(date).map(str::to_owned)
     }
 
     /// Whether this answer belongs to the version that `validator` names.

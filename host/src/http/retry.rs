@@ -63,6 +63,9 @@ impl<'a> Retry<'a> {
     /// Pauses the origin after a 429 or 503, or returns `error` when it is time to give up.
     pub(super) fn busy(&mut self, retry_after: Option<Duration>, error: Error) -> Result<(), Error> {
         let wait = self.next_backoff(error)?.max(retry_after.unwrap_or_default().min(MAX_RETRY_AFTER));
+        if wait > MAX_BACKOFF {
+            log::warn!("the origin is busy, and is left alone for {} s", wait.as_secs());
+        }
         let mut until = lock(&self.pause.0);
         *until = (self.clock.now() + wait).max(*until);
         Ok(())

@@ -147,7 +147,7 @@ impl Channel {
     pub(super) fn recount(&mut self, cx: &mut Context) {
         cx.requested -= self.requested;
         (self.open_requests, self.requested) = self.peer.requested();
-        debug_assert_eq!(self.requested, self.peer.requests().map(|block| block.length as usize).sum());
+        debug_assert_eq!(self.requested, self.peer.requests().map(|block| block.length as usize).sum::<usize>());
         cx.requested += self.requested;
     }
 }

@@ -10,7 +10,7 @@ use super::tally::Provider;
 use super::{Goal, Stage, Transfer};
 use crate::link::Frame;
 use crate::node::context::Context;
-use crate::node::{Action, Content, Failure, Job, Prepared};
+use crate::node::{Action, Content, Failure, Job, OriginFault, Prepared};
 use crate::torrent::{self, MAX_METADATA};
 use crate::{Instant, Layout};
 
@@ -25,6 +25,8 @@ pub(super) struct Clock {
     pub(super) started: Instant,
     /// When a useful byte last came.
     pub(super) progressed: Instant,
+    /// When a peer that will serve us in its own time was last there.
+    promised: Instant,
     ticked: Instant,
     tick_at: Instant,
     /// Whether peers deliver too little to leave the origin alone.
@@ -40,6 +42,7 @@ impl Clock {
         Self {
             started: now,
             progressed: now,
+            promised: now,
             ticked: now,
             tick_at: now,
             is_starved: false,
@@ -309,17 +312,28 @@ impl Transfer {
         let default = Duration::from_secs(if cx.config.i2p.is_some() { 290 } else { 15 });
         let patience = cx.config.patience.unwrap_or(default);
         let awaits_turn = self.channels.values().any(|it| !it.is_link() && it.offers() && it.peer.is_choked());
+        let is_promised = cx.config.i2p.is_none() && (awaits_turn || self.claims.foreign().is_some());
+        let oversized = self.oversized_metadata(cx);
+        if is_promised && oversized.is_none() {
+            self.clock.promised = cx.now;
+        }
         let patience = match (self.groups.is_empty(), self.looks.has_swarm) {
             (true, false) => Duration::ZERO,
-            _ if self.oversized_metadata(cx).is_some() => patience / 4,
-            _ if cx.config.i2p.is_none() && (awaits_turn || self.claims.foreign().is_some()) => {
-                patience.saturating_mul(4)
-            }
-            (false, false) if !self.looks.has_seen_pieces => patience / 4,
+            _ if oversized.is_some() => patience / 4,
+            (false, false) if !self.looks.has_seen_pieces && !is_promised => patience / 4,
             _ => patience,
         };
-        if !origin_will_do && cx.now - self.clock.progressed >= patience {
-            self.fail(cx, self.oversized_metadata(cx).unwrap_or(self.origin.failure()));
+        let idle = cx.now - self.clock.progressed;
+        let has_waited = idle.min(cx.now - self.clock.promised) >= patience || idle >= patience.saturating_mul(4);
+        if !origin_will_do && has_waited {
+            let failure = match self.origin.failure() {
+                // One wrong piece from a web seed does not spoil the right ones.
+                Failure::WrongHash if self.goal == Goal::Known && self.have.count() > 0 => {
+                    Failure::Origin(OriginFault::Changed)
+                }
+                failure => failure,
+            };
+            self.fail(cx, oversized.unwrap_or(failure));
         }
     }
 

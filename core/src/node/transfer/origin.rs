@@ -87,6 +87,8 @@ impl Origin {
         }
         self.reprobe_at = Some(cx.now + cx.config.origin_recheck);
         match answer {
+            // A recheck that names no version, as an error page does, is no reason to drop the pieces.
+            Ok(probe) if self.is_ready() && (probe.length.is_none() || probe.validator.is_none()) => return false,
             Ok(probe) => (self.status, self.probe) = (Status::Ready, Some(probe)),
             Err(fault) if self.status == Status::Probing => self.status = Status::Failed(Failure::Origin(fault)),
             Err(_) => return false,
@@ -182,6 +184,7 @@ impl Transfer {
                 origin.has_changed = true;
                 origin.start(cx, self.id, true);
             }
+            Err(OriginFault::Changed) if is_probed => self.download_plainly(cx),
             Err(fault) => origin.status = Status::Failed(Failure::Origin(fault)),
         }
     }

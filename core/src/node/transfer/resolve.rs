@@ -88,8 +88,9 @@ impl Transfer {
             self.keep_private(cx);
         }
         if self.key != Some(version.content) {
+            // One plain answer is of one version, however often the validator changes.
             if self.key.is_some() && !self.origin.may_start_over() {
-                return self.fail(cx, Failure::Origin(OriginFault::Changed));
+                return self.download_plainly(cx);
             }
             self.adopt_file(cx, version.content, version.length);
             self.note_origin_version();
