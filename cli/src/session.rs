@@ -137,6 +137,8 @@ impl Options {
         let mut groups = self.groups()?;
         if from_environment()?.is_some() {
             groups.truncate(1);
+        } else if self.group.is_none() && groups.len() == 1 && !self.state()?.groups().problems.is_empty() {
+            return Err(Error::BadArgument("one of this machine's groups cannot be read; choose with --group".into()));
         }
         if groups.len() > 1 {
             let names = group_names(&groups);
@@ -169,6 +171,10 @@ impl Options {
 pub fn find_group<'a>(groups: &'a [Invite], name: &str) -> Result<&'a Invite, Error> {
     let wanted = name.trim().to_lowercase();
     groups.iter().find(|group| group.name().to_lowercase() == wanted).ok_or_else(|| {
+        // An invite is a secret, and errors end up in logs.
+        if name.parse::<Invite>().is_ok() {
+            return Error::BadArgument(format!("that is an invite; give a group's name, or set {GROUP_VARIABLE}"));
+        }
         let known =
             if groups.is_empty() { "join it first".into() } else { format!("it is in {}", group_names(groups)) };
         Error::BadArgument(format!("this machine is in no group named \"{}\"; {known}", printable(name)))
@@ -189,13 +195,13 @@ fn show(event: &Event) {
     let console = console();
     match event {
         Event::Warning(line) => console.warn(line),
-        Event::Hashing { hashed, length } => console.progress(*hashed, Some(*length), "reading".into()),
+        Event::Hashing { hashed, length, .. } => console.progress(*hashed, Some(*length), "reading".into()),
         Event::Progress { progress, .. } => {
             let Progress { length, lan_bytes, origin_bytes, reused_bytes, pending_bytes, .. } = *progress;
             let split = format!("neighbours {}, origin {}", bytes(lan_bytes), bytes(origin_bytes));
             console.progress(lan_bytes + origin_bytes + reused_bytes + pending_bytes, length, split);
         }
-        Event::Withdrawn { path, reason } => {
+        Event::Withdrawn { path, reason, .. } => {
             console.warn(format_args!("withdrew {}: {reason}", printable_path(path)));
             let _ = console.json(&json!({"event": "withdrawn", "path": path.to_string_lossy(), "reason": reason}));
         }
@@ -205,12 +211,12 @@ fn show(event: &Event) {
         }
         Event::BadSource { source, .. } => console.warn(format_args!("{source} sent wrong bytes, and is dropped")),
         Event::UsingOrigin { reason, .. } => log::info!("going to the origin: {reason}"),
-        Event::InterfaceFound { address } => log::info!("using {address}"),
-        Event::InterfaceLost { address } => log::info!("lost {address}"),
+        Event::InterfaceFound { address, .. } => log::info!("using {address}"),
+        Event::InterfaceLost { address, .. } => log::info!("lost {address}"),
         Event::PeerFound { id, address, .. } => log::info!("found {id} at {address}"),
         Event::PeerLost { id, .. } => log::info!("lost {id}"),
-        Event::Refused { from, reason } => log::debug!("refused {from}: {reason}"),
-        Event::Accepted { from, kind } => log::debug!("accepted {kind:?} from {from}"),
+        Event::Refused { from, reason, .. } => log::debug!("refused {from}: {reason}"),
+        Event::Accepted { from, kind, .. } => log::debug!("accepted {kind:?} from {from}"),
         _ => {}
     }
 }

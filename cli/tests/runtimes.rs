@@ -104,6 +104,14 @@ fn a_folder_moves_in_a_group(pair: Pair) {
     assert!(pair.path("copy/hollow").is_dir());
 }
 
+fn what_is_unshared_is_no_longer_a_holding(pair: Pair) {
+    pair.join();
+    let shared = pair.alice.share(Share::new(pair.write("file", b"text"))).unwrap();
+    assert_eq!(pair.alice.state().holdings().entries.len(), 1);
+    pair.alice.unshare(&shared);
+    assert_eq!((pair.alice.state().holdings().entries.len(), pair.alice.serve_joined()), (0, Ok(0)));
+}
+
 fn a_url_leaves_its_origin_once(pair: Pair) {
     pair.join();
     let bytes = noise(4_500_000);
@@ -144,7 +152,9 @@ fn events_tell_of_outcomes_and_peers(pair: Pair) {
     let download = pair.bob.get(Get::new(link).to(pair.path("copy"))).unwrap();
     expect(&pair.alice, |event| matches!(event, Event::Accepted { kind: MessageKind::Open, .. }));
     let complete = expect(&pair.bob, |event| matches!(event, Event::Complete { .. }));
-    assert_eq!(complete, Event::Complete { download: download.id(), done: download.wait().unwrap() });
+    assert!(
+        matches!(complete, Event::Complete { download: id, done, .. } if id == download.id() && Ok(&done) == download.wait().as_ref())
+    );
 
     let origin = HttpServer::start(|_| http_server::Response::new(404));
     pair.bob.get(Get::new(origin.url("/gone")).to(pair.path("gone"))).unwrap();
@@ -188,6 +198,7 @@ macro_rules! in_every_pairing {
 in_every_pairing!(
     a_file_moves_by_its_link_and_never_replaces_another,
     a_folder_moves_in_a_group,
+    what_is_unshared_is_no_longer_a_holding,
     a_url_leaves_its_origin_once,
     a_cancelled_download_resumes,
     events_tell_of_outcomes_and_peers,

@@ -112,7 +112,7 @@ impl Client {
         self.engine().serve(true)
     }
 
-    /// Like [`Client::serve`], for only the groups that are joined.
+    /// Like [`Client::serve`], for only the groups that are joined. One that leaves the state folder is left.
     pub fn serve_joined(&self) -> Result<usize, Error> {
         self.engine().serve(false)
     }

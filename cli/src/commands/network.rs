@@ -23,10 +23,11 @@ pub fn peers(options: &Options) -> Result<(), Error> {
         return Ok(());
     }
     let (peers, status) = look(options, &groups)?;
+    let id = options.state()?.id()?;
     for peer in &peers {
-        console().result(peer_line(peer), &peer_object(peer))?;
+        console().result(peer_line(peer, id), &peer_object(peer))?;
     }
-    if peers.is_empty() {
+    if peers.iter().all(|peer| peer.id == id) {
         diagnose(&status, options).iter().for_each(|line| console().note(line));
     }
     Ok(())
@@ -51,8 +52,7 @@ pub fn status(options: &Options) -> Result<(), Error> {
     section("state", vec![printable_path(state.path())]);
     section("interfaces", status.interfaces.iter().map(interface_line).collect());
     section("groups", groups.iter().map(|group| group.name().into()).collect());
-    let whose = |peer: &Peer| if peer.id == id { "  (this machine)" } else { "" };
-    section("neighbours", peers.iter().map(|peer| peer_line(peer) + whose(peer)).collect());
+    section("neighbours", peers.iter().map(|peer| peer_line(peer, id)).collect());
     let rows = holdings
         .clone()
         .map(|(held, group)| format!("{}  {}  {group}", printable_path(&held.path), bytes(held.length)));
@@ -95,7 +95,8 @@ fn look(options: &Options, groups: &[Invite]) -> Result<(Vec<Peer>, Status), Err
 fn diagnose(status: &Status, options: &Options) -> Vec<String> {
     let counters = &status.counters;
     let (rounds, dials) = (count(counters.announced as usize, "announcement"), count(counters.dials as usize, "dial"));
-    let mut lines = vec![format!("Nobody was found, after {rounds} and {dials} ({} failed).", counters.failed_dials)];
+    let mut lines =
+        vec![format!("Nobody was found elsewhere, after {rounds} and {dials} ({} failed).", counters.failed_dials)];
     lines.extend(status.interfaces.iter().map(|interface| format!("  {}", interface_line(interface))));
     // Each announcement comes by IPv4 and by IPv6, our own included, so duplicates mean nothing.
     for (reason, number) in counters.refused.iter().filter(|(reason, _)| **reason != Refusal::Duplicate) {
@@ -135,8 +136,9 @@ fn group_names(peer: &Peer) -> Vec<&str> {
     peer.groups.iter().filter_map(|group| group.name.as_deref()).collect()
 }
 
-fn peer_line(peer: &Peer) -> String {
-    format!("{}  {}  {}", peer.id, peer.address, printable(group_names(peer).join(", ")))
+fn peer_line(peer: &Peer, own_id: Id) -> String {
+    let whose = if peer.id == own_id { "  (this machine)" } else { "" };
+    format!("{}  {}  {}{whose}", peer.id, peer.address, printable(group_names(peer).join(", ")))
 }
 
 fn peer_object(peer: &Peer) -> Value {

@@ -28,7 +28,8 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
         console.warn(format_args!("skipped {}: {reason}", printable_path(path)));
     }
     if let Some(path) = &args.torrent_out {
-        fs::write(path, &shared.torrent).map_err(|error| unwritable(path, &error))?;
+        let written = fs::write(path, &shared.torrent).map_err(|error| unwritable(path, &error));
+        written.inspect_err(|_| session.client.unshare(&shared))?;
     }
 
     interrupt::succeeded();

@@ -105,6 +105,15 @@ fn general_flags_are_accepted_anywhere() {
 }
 
 #[test]
+fn the_man_page_and_the_completions_know_the_flags() {
+    let bob = Machine::new();
+    assert!(bob.run(&["man"]).ok().stdout.contains(r"\-\-lan\-only"));
+    for shell in ["bash", "zsh", "fish", "powershell"] {
+        assert!(bob.run(&["completions", shell]).ok().stdout.contains("lan-only"), "{shell}");
+    }
+}
+
+#[test]
 fn every_flag_of_share_and_get_is_accepted() {
     let (alice, bob, content) = (Machine::member(), Machine::member(), noise(40_000));
     let origin = HttpServer::serving(File::new(content.clone()));

@@ -119,10 +119,12 @@ fn a_damaged_entry_costs_only_that_entry() {
     fs::write(&lab, r#"{"version":1,"na"#).unwrap();
     alice.write("lost/file", "lost");
     alice.write("kept/file", "kept");
-    drop(alice.share("lost"));
+    alice.run(&["share", "lost"]).exits(2).says("choose with --group");
+    let share = |path| alice.start(&["share", path, "--group", "office", "--json"]).event("sharing");
+    share("lost");
     fs::write(&entries(&alice.state.join("holdings"))[0], [0; 300]).unwrap();
     fs::write(alice.state.join("totals.json"), "").unwrap();
-    let link = alice.share("kept").link;
+    let link = share("kept")["link"].as_str().unwrap().to_owned();
 
     assert_eq!(alice.run(&["group", "list"]).ok().says("is damaged").stdout, "office\n");
     alice.run(&["status"]).ok().says("totals.json is damaged");

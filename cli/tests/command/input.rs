@@ -23,6 +23,12 @@ fn invites_work_as_they_are_pasted() {
 }
 
 #[test]
+fn an_invite_in_place_of_a_name_is_not_repeated() {
+    let output = Machine::member().run(&["peers", "--group", INVITE]).refuses(2, "that is an invite");
+    assert!(!output.stderr.contains(INVITE));
+}
+
+#[test]
 fn links_work_as_they_are_pasted() {
     let alice = Machine::new();
     alice.write("file", "text");
@@ -54,10 +60,11 @@ fn each_mistake_gives_one_line_and_harms_nothing() {
     bob.write("file", "mine");
     let (holder, before) = (alice.share("file"), tree(&bob.home));
     let (link, origin) = (&holder.link, HttpServer::start(|_| Response::new(404)));
-    let cases: [(&[&str], i32, &str); 14] = [
+    let cases: [(&[&str], i32, &str); 15] = [
         (&["group", "join", &mistyped(INVITE, 30)], 2, "mistyped"),
         (&["group", "join", &INVITE[..60]], 2, "cut short"),
         (&["group", "join", link], 2, "invite"),
+        (&["share", "file", "--tracker", "nonsense"], 2, "no URL"),
         (&["group", "leave", "office"], 2, "no group named"),
         (&["get", &mistyped(link, 30)], 2, "mistyped"),
         (&["get", &mistyped(link, link.len() - 25)], 2, "mistyped"),

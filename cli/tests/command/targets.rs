@@ -92,6 +92,29 @@ fn f10_a_file_never_replaces_a_folder_with_things_in_it() {
 }
 
 #[test]
+fn f10_a_slash_never_turns_into_a_replacement() {
+    let (alice, bob) = (Machine::new(), Machine::new());
+    alice.write("folder/file", "hers");
+    bob.write("Downloads/thesis", "mine");
+    let before = tree(&bob.home);
+    bob.get(&alice.share("folder"), &["-o", "Downloads/", "--force"]).refuses(2, "replaced whole");
+    bob.get(&alice.share("folder/file"), &["-o", "new/"]).refuses(2, "add the file's name");
+    assert_eq!(tree(&bob.home), before);
+}
+
+#[test]
+fn the_keys_are_neither_replaced_nor_shared() {
+    let (alice, bob) = (Machine::new(), Machine::member());
+    alice.write("folder/file", "hers");
+    let (holder, groups) = (alice.share("folder"), bob.state.join("groups"));
+    for path in [&bob.state, &groups].map(|path| path.to_str().unwrap()) {
+        bob.get(&holder, &["-o", path, "--force"]).refuses(2, "keys");
+        bob.run(&["share", path]).refuses(2, "secrets");
+    }
+    assert_eq!(bob.run(&["group", "list"]).ok().stdout, "office\n");
+}
+
+#[test]
 fn f10_a_pipe_is_never_replaced() {
     let (bob, origin) = (Machine::new(), HttpServer::serving(http_server::File::new(*b"text")));
     assert!(Command::new("mkfifo").arg(bob.home.join("pipe")).status().unwrap().success());

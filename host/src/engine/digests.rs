@@ -9,6 +9,7 @@ use lanfirst_core::node::{Content, TransferId};
 use super::{Audience, Engine, Held};
 use crate::disk::{self, Store};
 use crate::error::OrOutcome;
+use crate::sync::lock;
 use crate::{Error, Id};
 
 impl Held {
@@ -35,6 +36,7 @@ impl Engine {
         let Some(held) = self.lacking_digest(id) else { return Ok(()) };
         let digest = disk::sha256(&held.store, held.content.layout().length(), &self.stopping).or_outcome()?;
         let content = Held::content_by_sha256(&held.store, &digest, Some(&held.content), &self.stopping)?;
+        let _retiring = lock(&self.retiring);
         // Meanwhile it may have been withdrawn, or another process may have done the same.
         if self.lacking_digest(id).is_some() {
             let held = Held { content, by_sha256: true, ..held };

@@ -12,6 +12,7 @@ use super::{Core, Engine};
 use crate::disk::{self, Entry, Kind, Manifest, RelativePath, Stamp, Store};
 use crate::error::OrOutcome;
 use crate::state::{Holding, HoldingKey, Pieces};
+use crate::sync::lock;
 use crate::{Error, Event, Group, Id};
 
 /// Finished content, and where it lies.
@@ -155,6 +156,7 @@ impl Engine {
 
     /// Stops serving a file in one group, at its owner's wish.
     pub(crate) fn retire(self: &Arc<Self>, id: TransferId) {
+        let _retiring = lock(&self.retiring);
         let served = self.core().transfers.served(id).cloned();
         if let Some(served) = served {
             self.end_serving(&served, true, |other| other.group == served.group);

@@ -62,7 +62,9 @@ impl Engine {
         }
         self.start_keeper()?;
         let mut library = lock(&self.keeper.library);
-        library.follows_groups |= follow_groups;
+        if follow_groups && !library.follows_groups {
+            (library.follows_groups, library.groups_changed) = (true, None);
+        }
         self.keeper.is_serving.store(true, Ordering::Relaxed);
         library.follow(self);
         self.keeper.wake.raise();
@@ -167,7 +169,7 @@ impl Library {
     fn follow(&mut self, engine: &Arc<Engine>) {
         let state = &engine.state.0;
         let changed = state.groups_changed_at();
-        if self.follows_groups && changed != self.groups_changed {
+        if changed != self.groups_changed {
             self.groups_changed = changed;
             self.follow_groups(engine);
         }
@@ -189,10 +191,11 @@ impl Library {
 
     fn follow_groups(&mut self, engine: &Arc<Engine>) {
         let stored = engine.state.groups();
-        stored.problems.iter().for_each(|problem| engine.events.warn(problem));
+        stored.problems.iter().filter(|_| self.follows_groups).for_each(|problem| engine.events.warn(problem));
         let ids: BTreeSet<Id> = stored.entries.iter().map(|invite| invite.keys().fingerprint()).collect();
         self.stored_groups.difference(&ids).for_each(|&group| engine.leave(group));
-        for error in stored.entries.iter().filter_map(|invite| engine.join(invite).err()) {
+        let to_join = stored.entries.iter().filter(|_| self.follows_groups);
+        for error in to_join.filter_map(|invite| engine.join(invite).err()) {
             engine.events.warn(format_args!("a group is not served: {error}"));
         }
         self.stored_groups = ids;

@@ -60,6 +60,8 @@ pub(crate) struct Engine {
     pub batches: Pool,
     busy: AtomicUsize,
     keeper: Keeper,
+    /// Keeps a file from being offered by its SHA-256 just as its owner takes it back.
+    retiring: Mutex<()>,
     /// Holds our slot of the state folder until we stop.
     identity: Mutex<Option<Identity>>,
 }
@@ -136,6 +138,7 @@ impl Engine {
             batches: Pool::default(),
             busy: AtomicUsize::new(0),
             keeper: Keeper::default(),
+            retiring: Mutex::default(),
             identity: Mutex::new(Some(identity)),
         });
 

@@ -32,12 +32,26 @@ pub(super) fn exists(target: &Path) -> bool {
 }
 
 /// Refuses what not even force replaces. Whoever names a full folder, or `/dev/null`, means to write into it.
-pub(super) fn check_replaceable(target: &Path, by_folder: bool) -> Result<(), Error> {
-    let Ok(found) = fs::symlink_metadata(target) else { return Ok(()) };
+pub(super) fn check_replaceable(
+    engine: &Engine,
+    target: &Path,
+    typed: Option<&Path>,
+    by_folder: bool,
+) -> Result<(), Error> {
+    let ends_in_slash = typed.is_some_and(|typed| typed.to_string_lossy().ends_with(std::path::is_separator));
     let has_entries = || fs::read_dir(target).is_ok_and(|mut entries| entries.next().is_some());
-    let reason = match found.is_dir() {
-        true if !by_folder && has_entries() => "is a folder, and is not replaced by a file; name a file inside it",
-        false if !found.is_file() && !found.is_symlink() => "is a pipe, a socket or a device; name a file instead",
+    let reason = match fs::symlink_metadata(target).map(|found| found.file_type()) {
+        Ok(found) if found.is_dir() && !by_folder && has_entries() => {
+            "is a folder, and is not replaced by a file; name a file inside it"
+        }
+        Ok(found) if !found.is_dir() && !found.is_file() && !found.is_symlink() => {
+            "is a pipe, a socket or a device; name a file instead"
+        }
+        Ok(_) if engine.state.0.has_secrets_in(target) => "holds this machine's keys; name something else",
+        _ if ends_in_slash && !by_folder => "is named with a slash at its end, and this is a file; add the file's name",
+        Ok(_) if ends_in_slash && has_entries() => {
+            "would be replaced whole; add a name inside it, or leave out the slash"
+        }
         _ => return Ok(()),
     };
     Err(Error::BadArgument(format!("{} {reason}", printable_path(target))))

@@ -15,7 +15,7 @@ use crate::disk::{self, Kind, Manifest, Scan, Store};
 use crate::engine::{Audience, Engine, Held, Remote};
 use crate::error::OrOutcome;
 use crate::sync::{after, random};
-use crate::text::printable_path;
+use crate::text::{printable, printable_path};
 use crate::{Error, Event, Id, Swarm};
 
 const I2P_PATIENCE: Duration = Duration::from_secs(5 * 60);
@@ -90,14 +90,14 @@ pub(crate) fn share(engine: &Arc<Engine>, share: Share) -> Result<Shared, Error>
         None => Audience::OneOff(random()?),
     };
     let origins = share.origins.iter().map(|url| Remote::check_url(url)).collect::<Result<Vec<_>, _>>()?;
-    let trackers: Vec<String> = share.trackers.iter().map(|url| url.trim().into()).collect();
+    let trackers = share.trackers.iter().map(|url| tracker_url(url)).collect::<Result<Vec<_>, _>>()?;
     let swarm = super::swarm(engine, share.swarm.as_ref(), &trackers, &[])?;
 
     let Scan { manifest, stamps, skipped, root } = disk::scan(&share.path).or_outcome()?;
     let (length, manifest) = (manifest.length(), Arc::new(manifest));
     let unfit = |reason: String| Error::BadArgument(format!("cannot share {}: {reason}", printable_path(&share.path)));
-    if engine.state.path().canonicalize().is_ok_and(|state| state.starts_with(&root)) {
-        return Err(unfit("it holds the state folder, with this machine's secrets; share a folder inside it".into()));
+    if engine.state.0.has_secrets_in(&root) {
+        return Err(unfit("it holds this machine's secrets, from the state folder; share something else".into()));
     }
     let layout = share.piece_length.map_or(Layout::standard(length), |piece_length| Layout::new(length, piece_length));
     let layout = layout.map_err(|error| unfit(format!("{error}; choose another piece size")))?;
@@ -130,6 +130,13 @@ pub(crate) fn share(engine: &Arc<Engine>, share: Share) -> Result<Shared, Error>
         skipped: skipped.into_iter().map(|skipped| (skipped.path, skipped.reason)).collect(),
         transfer,
     })
+}
+
+/// Any scheme will do, since other clients read the torrent too.
+fn tracker_url(text: &str) -> Result<String, Error> {
+    let bad = || format!("the tracker \"{}\" is no URL; give one like http://host/announce", printable(text));
+    let is_url = url::Url::parse(text).is_ok_and(|url| url.has_host());
+    is_url.then(|| text.trim().into()).ok_or_else(|| Error::BadArgument(bad()))
 }
 
 fn describe(manifest: &Manifest, layout: Layout) -> InfoBuilder {

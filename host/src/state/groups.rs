@@ -10,6 +10,8 @@ use serde::{Deserialize, Serialize};
 use super::entry::{self, Entry};
 use super::{Error, Listing, StateDir, encoding};
 
+pub(super) const FOLDER: &str = "groups";
+
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StoredGroup {
     pub name: String,
@@ -57,7 +59,7 @@ impl StateDir {
     }
 
     fn groups_folder(&self) -> PathBuf {
-        self.path.join("groups")
+        self.path.join(FOLDER)
     }
 }
 

@@ -8,6 +8,8 @@ use super::entry::{self, Entry, Lock};
 use super::error::At;
 use super::{Error, StateDir, encoding};
 
+pub(super) const FILE: &str = "identity.json";
+
 /// The most processes that can run at once on one state folder.
 const MAX_SLOTS: u32 = 1024;
 
@@ -54,7 +56,7 @@ impl StateDir {
     }
 
     fn seed(&self) -> Result<Seed, Error> {
-        let path = self.path.join("identity.json");
+        let path = self.path.join(FILE);
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).at(&path)?;
         entry::read_or_create(&path, Seed { secret })

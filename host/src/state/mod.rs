@@ -71,4 +71,11 @@ impl StateDir {
     pub fn path(&self) -> &Path {
         &self.path
     }
+
+    /// Whether a key or a group's secret lies at or below `path`, which must be canonical.
+    pub(crate) fn has_secrets_in(&self, path: &Path) -> bool {
+        let Ok(folder) = self.path.canonicalize() else { return false };
+        let secrets = [folder.join(identity::FILE), folder.join(groups::FOLDER)];
+        secrets.iter().any(|secret| secret.starts_with(path) || path.starts_with(secret))
+    }
 }

@@ -140,7 +140,9 @@ impl Run {
             _ if self.store.is_some() && matches!(self.plan.fetch.wanted, Wanted::InfoHash(_)) => {
                 Error::NobodyHasIt("nobody has it: a peer knew of it, and then delivered nothing".into())
             }
-            _ if self.plan.fetch.swarm.is_some() => Error::NobodyHasIt("nobody has it: no peer delivered".into()),
+            _ if self.plan.fetch.swarm.is_some() => {
+                Error::NobodyHasIt("nobody has it: no peer delivered; check that a seed can be reached".into())
+            }
             _ if core.groups.keys().any(|&group| core.node.contacts(group).next().is_some()) => {
                 Error::NobodyHasIt("nobody has it: neighbours answered, and none serves it".into())
             }

@@ -195,9 +195,12 @@ impl Run {
         if self.is_in_the_way(&target) {
             return self.reuse(&target, &content).map(Some);
         }
-        existing::check_replaceable(&target, manifest.is_folder)?;
+        self.check_replaceable(&target, manifest.is_folder)?;
 
         let prepared = self.lock_staging(&target)?.prepare(id, Arc::new(manifest), layout).or_outcome()?;
+        if prepared.dropped_pieces {
+            self.engine.events.warn("the unfinished download was of another version; starting over");
+        }
         (self.store, self.is_resumed) = (Some(prepared.store.clone()), prepared.resumed);
         for skipped in prepared.skipped {
             self.engine.events.warn(format_args!("skipped {}: {}", printable_path(&skipped.path), skipped.reason));
@@ -244,7 +247,7 @@ impl Run {
         if self.is_in_the_way(&target) {
             return Err(Error::Exists(target));
         }
-        existing::check_replaceable(&target, false)?;
+        self.check_replaceable(&target, false)?;
         let length = self.plan.remote.as_ref().and_then(|remote| remote.probed_length());
         let mut file = self.lock_staging(&target)?.stream(length).or_outcome()?;
         (self.store, self.is_resumed, self.is_streaming) = (None, false, true);
@@ -286,6 +289,10 @@ impl Run {
 
     fn is_in_the_way(&self, target: &Path) -> bool {
         !self.plan.get.force && existing::exists(target)
+    }
+
+    fn check_replaceable(&self, target: &Path, by_folder: bool) -> Result<(), Error> {
+        existing::check_replaceable(&self.engine, target, self.plan.get.output.as_deref(), by_folder)
     }
 
     fn target(&self) -> PathBuf {
