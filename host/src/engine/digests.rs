@@ -34,8 +34,10 @@ impl Engine {
     /// Reads a served file once more, and then serves and records it by its SHA-256 too.
     pub(super) fn add_digest(self: &Arc<Self>, id: TransferId) -> Result<(), Error> {
         let Some(held) = self.lacking_digest(id) else { return Ok(()) };
-        let digest = disk::sha256(&held.store, held.content.layout().length(), &self.stopping).or_outcome()?;
-        let content = Held::content_by_sha256(&held.store, &digest, Some(&held.content), &self.stopping)?;
+        // A store of its own, so that the file that it keeps open does not hide a change from those who serve it.
+        let store = Store::open(&held.store.root(), held.store.manifest().clone(), held.stamps.to_vec());
+        let digest = disk::sha256(&store, held.content.layout().length(), &self.stopping).or_outcome()?;
+        let content = Held::content_by_sha256(&store, &digest, Some(&held.content), &self.stopping)?;
         let _retiring = lock(&self.retiring);
         // Meanwhile it may have been withdrawn, or another process may have done the same.
         if self.lacking_digest(id).is_some() {
