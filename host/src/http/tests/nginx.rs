@@ -59,7 +59,13 @@ fn nginx_serves_ranges_versions_and_odd_names() {
     let prefix = tempfile::tempdir().unwrap();
     let path = prefix.path().join("files/я 1%+#.bin");
     fs::create_dir(prefix.path().join("files")).unwrap();
-    fs::write(&path, &version(1).bytes).unwrap();
+    // nginx makes both validators from the modification time, in whole seconds.
+    let publish = |number: u64| {
+        fs::write(&path, &version(number).bytes).unwrap();
+        let modified = httpdate::parse_http_date(DATE).unwrap() + Duration::from_secs(number);
+        fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+    };
+    publish(1);
     fs::write(prefix.path().join("files/empty"), b"").unwrap();
     let nginx = Nginx::start(prefix.path());
     let probed = |path: &str| {
@@ -83,10 +89,7 @@ fn nginx_serves_ranges_versions_and_odd_names() {
     assert_eq!(nginx.origin("/empty").probe(&NEVER).unwrap().length, Some(0));
     assert_eq!(nginx.origin("/missing").probe(&NEVER), Err(Error::NotFound));
 
-    // nginx makes both validators from the modification time, in whole seconds.
-    fs::write(&path, &version(2).bytes).unwrap();
-    let earlier = httpdate::parse_http_date(DATE).unwrap();
-    fs::File::options().write(true).open(&path).unwrap().set_modified(earlier).unwrap();
+    publish(2);
     for (origin, file) in &honouring {
         let (result, received) = fetch(origin, 123..700_000, file);
         assert_eq!((result, received.runs.len()), (Err(Error::Changed), 0));
