@@ -5,13 +5,14 @@ use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 
 use super::error::At;
 use super::open_files::OpenFiles;
 use super::platform::{self, Access};
 use super::{Error, Manifest, Stamp};
+use crate::sync::lock;
 
 /// Reads, and while staged also writes, from any number of threads at once.
 #[derive(Debug)]
@@ -22,6 +23,8 @@ pub(crate) struct Store {
     /// Shared during all I/O, and exclusive only to seal and to move the content.
     place: RwLock<Place>,
     open_files: OpenFiles,
+    /// Picked by a file's index. Linux lets one thread write to a file at a time, and has the others spin.
+    turns: [Mutex<()>; 8],
 }
 
 #[derive(Debug)]
@@ -94,6 +97,7 @@ impl Store {
         for span in self.spans(&place, offset, bytes.len())? {
             let bytes = &bytes[span.buffer];
             if let Some(file) = self.file(&place, span.index, true)? {
+                let _turn = lock(&self.turns[span.index % self.turns.len()]);
                 platform::write_all_at(&file, bytes, span.offset)
                     .map_err(|error| Error::io(self.shown(&place, span.index), error))?;
                 place.extend(span.index, span.offset + bytes.len() as u64);
@@ -160,7 +164,13 @@ impl Store {
             Some(*end)
         });
         let root = root.into();
-        Self { ends: ends.collect(), manifest, place: RwLock::new(Place { root, phase }), open_files: OpenFiles::new() }
+        Self {
+            ends: ends.collect(),
+            manifest,
+            place: RwLock::new(Place { root, phase }),
+            open_files: OpenFiles::new(),
+            turns: Default::default(),
+        }
     }
 
     fn spans(&self, place: &Place, offset: u64, length: usize) -> Result<impl Iterator<Item = Span>, Error> {
