@@ -69,7 +69,16 @@ def make_folder(path: Path, files: int) -> None:
         (folder / f"file-{index}.bin").write_bytes(os.urandom(1 + index * 2654435761 % 8192))
 
 
+def evict(original: Path) -> None:
+    """Otherwise the small case would be read from the page cache, and the large one from the disk."""
+    os.sync()
+    for path in original.rglob("*.bin") if original.is_dir() else [original]:
+        with path.open("rb") as file:
+            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def transfer(command: list[str], original: Path) -> dict[str, Cost]:
+    evict(original)
     with tempfile.TemporaryDirectory(dir=original.parent) as name:
         folder, nodes = Path(name), {}
         copy = folder / "copy"
