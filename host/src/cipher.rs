@@ -1,4 +1,4 @@
-//! AES-256-GCM from `ring`, which is about four times as fast as the core's portable cipher.
+//! AES-256-GCM from `ring`, which is several times as fast as the core's portable cipher.
 
 use lanfirst_core::link::Aead;
 use lanfirst_core::node::MakeAes;
