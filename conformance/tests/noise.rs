@@ -48,7 +48,7 @@ fn connect(role: Role, seed: u64) -> (Session, TransportState) {
             assert_eq!(&heard[..length], payload);
         }
     }
-    let session = ours.session().unwrap();
+    let session = ours.poll_session().unwrap();
     let mut their_pair = DefaultResolver.resolve_dh(&DHChoice::Curve25519).unwrap();
     their_pair.set(&their_key);
     assert_eq!(session.peer, Id::of_public_key(their_pair.pubkey().try_into().unwrap()));
@@ -75,7 +75,7 @@ fn exchange(ours: &mut Link, theirs: &mut TransportState, text: &[u8]) {
 fn handshakes_and_records_agree_in_both_roles() {
     for (seed, role) in (0..16).zip([Role::Initiator, Role::Responder].into_iter().cycle()) {
         let (session, mut theirs) = connect(role, seed);
-        let mut ours = Link::portable(&session);
+        let mut ours = Link::portable(session);
         for length in [0, 1, 63, 64, 65, 4096] {
             exchange(&mut ours, &mut theirs, &vec![seed as u8; length]);
         }
@@ -85,7 +85,7 @@ fn handshakes_and_records_agree_in_both_roles() {
 #[test]
 fn rekeying_agrees_in_both_directions() {
     let (session, mut theirs) = connect(Role::Initiator, 1);
-    let mut ours = Link::portable(&session);
+    let mut ours = Link::portable(session);
     for count in 1..=2 * RECORDS_PER_KEY + 1 {
         exchange(&mut ours, &mut theirs, &count.to_be_bytes());
         if count.is_multiple_of(RECORDS_PER_KEY) {

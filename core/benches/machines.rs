@@ -104,15 +104,16 @@ fn bulk(criterion: &mut Criterion) {
 }
 
 fn records<A: Aead>(criterion: &mut Criterion, name: &str, keyed: fn(&[u8; 32]) -> A) {
-    let [ours, theirs] = sessions();
     let mut record = vec![0; BIG_BLOCK + RECORD_OVERHEAD];
     let mut group = criterion.benchmark_group(name);
     group.throughput(Throughput::Bytes(BIG_BLOCK as u64));
 
-    let mut sealer = Link::new(&ours, keyed).sealer;
+    let [ours, _] = sessions();
+    let mut sealer = Link::new(ours, keyed).sealer;
     group.bench_function("seal 128 KiB", |bencher| bencher.iter(|| sealer.seal(&mut record, BIG_BLOCK).unwrap()));
 
-    let (mut sealer, mut opener) = (Link::new(&ours, keyed).sealer, Link::new(&theirs, keyed).opener);
+    let [ours, theirs] = sessions();
+    let (mut sealer, mut opener) = (Link::new(ours, keyed).sealer, Link::new(theirs, keyed).opener);
     let mut sealed = || {
         sealer.seal(&mut record, BIG_BLOCK).unwrap();
         record.clone()
@@ -133,7 +134,7 @@ fn sessions() -> [Session; 2] {
             dialler.handle_bytes(&reply, [&keys]).unwrap();
         }
     }
-    [dialler, listener].map(|end| end.session().unwrap())
+    [dialler, listener].map(|mut end| end.poll_session().unwrap())
 }
 
 /// The cipher that a host brings.

@@ -3,16 +3,18 @@
 use std::sync::LazyLock;
 
 use lanfirst_core::announce::{self, Refusal, Validator};
-use lanfirst_core::link::{Frame, Frames, Handshake, Hello, Identity, Link, RECORD_HEADER, RECORD_OVERHEAD, Session};
+use lanfirst_core::link::{
+    Ciphers, Connection, Error, Event, Frame, Frames, Hello, Identity, Link, RECORD_HEADER, RECORD_OVERHEAD,
+};
 use lanfirst_core::{GroupKeys, Instant, kad};
+
+const OUR_NUMBER: u8 = 5;
 
 static GROUP: LazyLock<GroupKeys> = LazyLock::new(|| GroupKeys::new(&[7; 32]));
 static IDENTITIES: LazyLock<[Identity; 2]> = LazyLock::new(|| [1, 2].map(|byte| Identity::new([byte; 32])));
-static SESSIONS: LazyLock<[Session; 2]> =
-    LazyLock::new(|| shake(3).0.map(|end| end.session().expect("three messages have passed")));
 
-/// Reads what the first byte selects: an announcement, an RPC, frames, a record or a message of the
-/// handshake.
+/// Reads what the first byte selects: an announcement, an RPC, frames, a record, a message of the
+/// handshake, or frames on a connection.
 pub fn link(input: &[u8]) {
     match input {
         [0, datagram @ ..] => announcement(datagram),
@@ -20,6 +22,7 @@ pub fn link(input: &[u8]) {
         [2, plaintext @ ..] => frames(plaintext),
         [3, bytes @ ..] => record(bytes),
         [4, turn @ 0..3, changes @ ..] => handshake((*turn).into(), changes),
+        [5, plaintext @ ..] => events(plaintext),
         _ => {}
     }
 }
@@ -58,7 +61,7 @@ fn frames(plaintext: &[u8]) {
 
 /// Sealed bytes open as they were. Taken as a record, they open only if they are that very record.
 fn record(bytes: &[u8]) {
-    let [mut ours, mut theirs] = SESSIONS.each_ref().map(Link::portable);
+    let [mut ours, mut theirs] = shake(3).0.map(|mut end| end.take_link().expect("three messages have passed"));
     let seal = |link: &mut Link, text: &[u8]| {
         let mut buffer = [&[0; RECORD_HEADER][..], text, &[0; RECORD_OVERHEAD - RECORD_HEADER]].concat();
         link.sealer.seal(&mut buffer, text.len()).map(|_| buffer)
@@ -78,27 +81,53 @@ fn handshake(turn: usize, changes: &[u8]) {
     let (mut ends, genuine) = shake(turn);
     let bytes: Vec<u8> = changes.iter().zip(genuine.iter().cycle()).map(|(change, byte)| change ^ byte).collect();
     let receiver = &mut ends[1 - turn % 2];
-    match receiver.handle_bytes(&bytes, [&*GROUP]) {
+    match receive(receiver, &bytes) {
         Ok(0) => assert!(!bytes.starts_with(&genuine)),
         Ok(length) => assert_eq!(bytes[..length], genuine),
         Err(_) => {
-            assert!(!bytes.starts_with(&genuine) && receiver.handle_bytes(&genuine, [&*GROUP]).is_err());
-            assert!(receiver.poll_transmit().is_none() && receiver.session().is_none());
+            assert!(!bytes.starts_with(&genuine) && receive(receiver, &genuine).is_err());
+            assert!(receiver.poll_handshake().is_none() && receiver.terms().is_none());
+        }
+    }
+}
+
+/// Whatever a member sends, each group that comes out is one that it has proved.
+fn events(plaintext: &[u8]) {
+    let ([dialler, mut listener], _) = shake(3);
+    let terms = dialler.terms().expect("three messages have passed");
+    let mut proof = [0; 32];
+    let length = Frame::Proof { group: 1, proof: GROUP.proof(&terms.hash, terms.role) }.encode(&mut proof);
+    for (record, is_member) in [(plaintext, false), (&proof[..length.expect("a proof fits")], true), (plaintext, true)]
+    {
+        let mut frames = Frames::new(record);
+        while let Ok(Some(event)) = listener.poll_event(&mut frames, [(OUR_NUMBER, &*GROUP)]) {
+            match event {
+                Event::Proved { group }
+                | Event::Frame(Frame::Rpc { group, .. } | Frame::Open { group, .. } | Frame::Custom { group, .. }) => {
+                    assert!(is_member && group == OUR_NUMBER);
+                }
+                Event::Forbidden { .. } | Event::Frame(Frame::Goodbye { .. }) => {}
+                Event::Frame(_) => assert!(is_member),
+            }
         }
     }
 }
 
 /// Both ends after so many messages have passed, and the next message.
-fn shake(turns: usize) -> ([Handshake; 2], Vec<u8>) {
+fn shake(turns: usize) -> ([Connection; 2], Vec<u8>) {
     let mut ends = [
-        Handshake::initiator(&IDENTITIES[0], &GROUP, Hello::new(1, 17500), [3; 32]),
-        Handshake::responder(&IDENTITIES[1], Hello::new(2, 17500), [4; 32]),
+        Connection::initiator(&IDENTITIES[0], &GROUP, Hello::new(1, 17500), [3; 32], Ciphers::PORTABLE),
+        Connection::responder(&IDENTITIES[1], Hello::new(2, 17500), [4; 32], Ciphers::PORTABLE),
     ];
-    let mut message = ends[0].poll_transmit().unwrap_or_default();
+    let mut message = ends[0].poll_handshake().unwrap_or_default();
     for turn in 0..turns {
         let receiver = &mut ends[1 - turn % 2];
-        assert_eq!(receiver.handle_bytes(&message, [&*GROUP]), Ok(message.len()));
-        message = receiver.poll_transmit().unwrap_or_default();
+        assert_eq!(receive(receiver, &message), Ok(message.len()));
+        message = receiver.poll_handshake().unwrap_or_default();
     }
     (ends, message.to_vec())
+}
+
+fn receive(end: &mut Connection, bytes: &[u8]) -> Result<usize, Error> {
+    end.handle_bytes(&mut bytes.to_vec(), [(OUR_NUMBER, &*GROUP)]).map(|(used, _)| used)
 }

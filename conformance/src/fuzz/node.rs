@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use lanfirst_core::bt;
 use lanfirst_core::kad::{Body, Message};
-use lanfirst_core::link::{Claim, Frame, Handshake, Hello, Identity, Link, RECORD_HEADER};
+use lanfirst_core::link::{Ciphers, Claim, Connection, Frame, Hello, Identity};
 use lanfirst_core::node::{
     Action, Config, ConnId, Content, Event, Fetch, Limits, Listener, Node, OriginFault, Prepared, Probe, Swarm,
     TransferId, Transmit, Wanted, Write,
@@ -28,7 +28,8 @@ struct Harness<'a> {
     layout: Layout,
     member: ConnId,
     stranger: ConnId,
-    link: Link,
+    connection: Connection,
+    keys: GroupKeys,
     jobs: Vec<Action>,
     writes: Vec<Write>,
     has_ended: bool,
@@ -75,15 +76,15 @@ impl<'a> Harness<'a> {
         let (local, remote): (SocketAddr, SocketAddr) = (([10, 0, 0, 1], 1).into(), ([10, 0, 0, 2], 1).into());
         let member = node.handle_accept(now, Listener::Link, local, remote)?;
         let stranger = node.handle_accept(now, Listener::BitTorrent, local, remote).unwrap_or(member);
-        let mut handshake = Handshake::initiator(&Identity::new([2; 32]), &keys, Hello::new(1, 1), [3; 32]);
-        node.handle_stream(now, member, &mut handshake.poll_transmit()?, |_, _| {});
+        let (identity, hello) = (Identity::new([2; 32]), Hello::new(1, 1));
+        let mut connection = Connection::initiator(&identity, &keys, hello, [3; 32], Ciphers::PORTABLE);
+        node.handle_stream(now, member, &mut connection.poll_handshake()?, |_, _| {});
         let mut reply = [0; BUFFER];
         let Transmit::Bytes(length) = node.poll_transmit(now, member, &mut reply)? else { return None };
-        handshake.handle_bytes(&reply[..length], [&keys]).ok()?;
-        node.handle_stream(now, member, &mut handshake.poll_transmit()?, |_, _| {});
-        let session = handshake.session()?;
+        connection.handle_bytes(&mut reply[..length], [(0, &keys)]).ok()?;
+        node.handle_stream(now, member, &mut connection.poll_handshake()?, |_, _| {});
 
-        let (transfer, link, jobs, writes) = (transfer.ok()?, Link::portable(&session), Vec::new(), Vec::new());
+        let (transfer, jobs, writes) = (transfer.ok()?, Vec::new(), Vec::new());
         let mut harness = Self {
             input,
             node,
@@ -93,12 +94,14 @@ impl<'a> Harness<'a> {
             layout,
             member,
             stranger,
-            link,
+            connection,
+            keys,
             jobs,
             writes,
             has_ended: false,
         };
-        harness.send(Frame::Proof { group: 0, proof: keys.proof(&session.hash, session.role) });
+        // The first record carries the proof, and this frame is skipped.
+        harness.send(Frame::Unknown { kind: 0, body: &[] });
         if stranger != member {
             let greeting = bt::Handshake { fast: kind & 64 == 0, extended: true, info_hash, peer_id: [9; 20] };
             harness.stream(stranger, &mut greeting.encode());
@@ -234,8 +237,10 @@ impl<'a> Harness<'a> {
 
     fn send(&mut self, frame: Frame<'_>) {
         let mut buffer = [0; BUFFER];
-        let length = frame.encode(&mut buffer[RECORD_HEADER..]).expect("the script's frames are short");
-        let length = self.link.sealer.seal(&mut buffer, length).expect("a short frame fits");
+        let mut record = self.connection.start_record(&mut buffer, [(0, &self.keys)]).expect("the link is up");
+        assert!(record.push(&frame), "the script's frames are short");
+        let length = record.len();
+        let length = self.connection.seal(&mut buffer, length).expect("the record is not too long");
         self.stream(self.member, &mut buffer[..length]);
     }
 

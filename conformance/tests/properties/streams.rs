@@ -29,7 +29,7 @@ fn shake(hellos: [Hello; 2], split: &Split, tamper: impl Fn(usize, &mut [u8])) -
             buffer.drain(..consumed);
         }
     }
-    Ok(ends.map(|end| end.session()))
+    Ok(ends.map(|mut end| end.poll_session()))
 }
 
 fn hellos() -> impl Strategy<Value = Hello> {
@@ -107,7 +107,7 @@ proptest! {
         split in splits(),
     ) {
         let [mut ours, mut theirs] = shake([Hello::new(1, 1); 2], &split, |_, _| {})?
-            .map(|session| Link::portable(&session.unwrap()));
+            .map(|session| Link::portable(session.unwrap()));
         let texts: Vec<Vec<u8>> = lengths.iter().zip(1..).map(|(&length, byte)| vec![byte; length]).collect();
         let (mut stream, mut ends) = (Vec::new(), Vec::new());
         for text in &texts {

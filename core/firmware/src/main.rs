@@ -84,7 +84,7 @@ fn run() -> Result<(), Fault> {
     let role = device.connect();
     let session = device.shake_hands(&Identity::new(provision.node_key), role)?;
     println!("linked with {} as the {role:?}", session.peer);
-    device.converse(&session, provision.wanted)
+    device.converse(session, provision.wanted)
 }
 
 impl Device {
@@ -138,7 +138,7 @@ impl Device {
             if let Some(message) = handshake.poll_transmit() {
                 self.module.send(&message);
             }
-            if let Some(session) = handshake.session() {
+            if let Some(session) = handshake.poll_session() {
                 return Ok(session);
             }
             match handshake.handle_bytes(&self.inbox, [&self.group])? {
@@ -149,9 +149,10 @@ impl Device {
     }
 
     #[inline(never)]
-    fn converse(&mut self, session: &Session, wanted: Id) -> Result<(), Fault> {
+    fn converse(&mut self, session: Session, wanted: Id) -> Result<(), Fault> {
+        let terms = (session.hash, session.role);
         let link::Link { mut opener, sealer } = link::Link::portable(session);
-        let mut neighbour = Neighbour::greet(&mut self.module, session, sealer, &self.group, wanted);
+        let mut neighbour = Neighbour::greet(&mut self.module, terms, sealer, &self.group, wanted);
         let mut announce_at = self.now;
         while !neighbour.is_done() {
             if neighbour.has_sent_the_file() && self.now >= announce_at {

@@ -1,7 +1,7 @@
 //! The frames of the one link: the group proofs, Kademlia's requests and the file's channel.
 
 use lanfirst_core::kad::{self, Body};
-use lanfirst_core::link::{ChaCha20Poly1305, Frame, RECORD_HEADER, RECORD_OVERHEAD, Role, Sealer, Session};
+use lanfirst_core::link::{ChaCha20Poly1305, Frame, RECORD_HEADER, RECORD_OVERHEAD, Role, Sealer};
 use lanfirst_core::{Few, GroupKeys, Id, bt};
 use semihosting::println;
 
@@ -14,8 +14,8 @@ const GROUP: u8 = 0;
 /// Room for the longest frame that we send, which is the extension handshake.
 const MAX_FRAME: usize = 160;
 
-pub struct Neighbour<'a> {
-    session: &'a Session,
+pub struct Neighbour {
+    terms: ([u8; 32], Role),
     out: Outlet,
     /// Its number for our group, once it has proved that it is a member.
     group: Option<u8>,
@@ -30,20 +30,20 @@ struct Outlet {
     channel: u32,
 }
 
-impl<'a> Neighbour<'a> {
+impl Neighbour {
     /// Proves our membership, and asks for the file.
     pub fn greet(
         module: &mut Module,
-        session: &'a Session,
+        terms: ([u8; 32], Role),
         sealer: Sealer<ChaCha20Poly1305>,
         keys: &GroupKeys,
         wanted: Id,
     ) -> Self {
-        let channel = (session.role == Role::Responder).into();
+        let channel = (terms.1 == Role::Responder).into();
         let mut out = Outlet { sealer, channel };
-        out.send(module, Frame::Proof { group: GROUP, proof: keys.proof(&session.hash, session.role) });
+        out.send(module, Frame::Proof { group: GROUP, proof: keys.proof(&terms.0, terms.1) });
         out.send(module, Frame::Open { channel, group: GROUP, content: wanted, length: 0, piece_length: 0 });
-        Self { session, out, group: None, wanted, download: None, has_pinged: false }
+        Self { terms, out, group: None, wanted, download: None, has_pinged: false }
     }
 
     pub fn has_sent_the_file(&self) -> bool {
@@ -55,7 +55,7 @@ impl<'a> Neighbour<'a> {
     }
 
     pub fn handle_frame(&mut self, module: &mut Module, keys: &GroupKeys, frame: Frame<'_>) -> Result<(), Fault> {
-        let Session { hash, role, .. } = self.session;
+        let (hash, role) = &self.terms;
         match frame {
             Frame::Proof { group, proof } if keys.verify_proof(hash, role.opposite(), &proof) => {
                 self.group = Some(group)

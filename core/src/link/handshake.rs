@@ -72,7 +72,29 @@ impl Hello {
 }
 
 /// What a finished handshake has established.
-#[derive(Clone)]
+///
+/// It makes one [`Link`](super::Link), since a second would repeat the nonces of the first:
+///
+/// ```
+/// # use lanfirst_core::link::{Link, Session};
+/// fn link(session: Session) -> Link {
+///     Link::portable(session)
+/// }
+/// ```
+///
+/// ```compile_fail,E0382
+/// # use lanfirst_core::link::{Link, Session};
+/// fn links(session: Session) -> [Link; 2] {
+///     [Link::portable(session), Link::portable(session)]
+/// }
+/// ```
+///
+/// ```compile_fail,E0599
+/// # use lanfirst_core::link::{Link, Session};
+/// fn links(session: Session) -> [Link; 2] {
+///     [Link::portable(session.clone()), Link::portable(session)]
+/// }
+/// ```
 pub struct Session {
     /// The far end's ID, proved by its key.
     pub peer: Id,
@@ -163,9 +185,9 @@ impl Handshake {
         Some(Few(message))
     }
 
-    /// The outcome, once all three messages have passed.
-    pub fn session(&self) -> Option<Session> {
-        let state = self.state.as_ref().filter(|state| state.completed())?;
+    /// The outcome, once all three messages have passed. It is given only once.
+    pub fn poll_session(&mut self) -> Option<Session> {
+        let state = self.state.take_if(|state| state.completed())?;
         let hello = self.theirs?;
         let (first, second) = state.get_ciphers();
         let (send, receive) = if self.role == Role::Initiator { (first, second) } else { (second, first) };

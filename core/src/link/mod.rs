@@ -1,7 +1,7 @@
 //! The encrypted link between two members: a Noise handshake, then records of frames.
 //!
-//! A [`Handshake`] ends in a [`Session`], whose keys make a [`Link`]. Everything happens in the
-//! caller's buffers.
+//! A [`Connection`] does all of that, and is what most callers want. Inside it, a [`Handshake`] ends
+//! in a [`Session`], whose keys make a [`Link`]. Everything happens in the caller's buffers.
 //!
 //! ```
 //! use lanfirst_core::link::{Frame, Frames, Handshake, Hello, Identity, Link, RECORD_HEADER};
@@ -18,10 +18,10 @@
 //!         dialler.handle_bytes(&reply, [&office])?;
 //!     }
 //! }
-//! let (ours, theirs) = (dialler.session().unwrap(), listener.session().unwrap());
+//! let (ours, theirs) = (dialler.poll_session().unwrap(), listener.poll_session().unwrap());
 //! assert_eq!(ours.peer, bob.id());
 //!
-//! let (mut ours, mut theirs) = (Link::portable(&ours), Link::portable(&theirs));
+//! let (mut ours, mut theirs) = (Link::portable(ours), Link::portable(theirs));
 //! let mut buffer = [0; 64];
 //! let length = Frame::Close { channel: 9 }.encode(&mut buffer[RECORD_HEADER..]).unwrap();
 //! let sealed = ours.sealer.seal(&mut buffer, length)?;
@@ -30,20 +30,32 @@
 //! # Ok::<(), lanfirst_core::link::Error>(())
 //! ```
 
+mod connection;
 mod frame;
 mod handshake;
 mod noise;
+mod outgoing;
+mod proofs;
 mod record;
+#[cfg(test)]
+mod tests;
 
+use core::time::Duration;
+
+pub use connection::{Connection, Event, Received, Terms};
 pub use frame::{Claim, DATA_HEADER, FRAME_HEADER, Frame, Frames};
 pub use handshake::{Handshake, Hello, MAX_HANDSHAKE_MESSAGE, Role, Session};
 pub use noise::Identity;
+pub use outgoing::Record;
 pub use record::{
-    Aead, ChaCha20Poly1305, Cipher, Link, MAX_RECORD, MIN_RECORD, Opened, Opener, RECORD_HEADER, RECORD_OVERHEAD,
-    Sealer,
+    Aead, ChaCha20Poly1305, Cipher, Ciphers, Link, MAX_RECORD, MIN_RECORD, Opened, Opener, RECORD_HEADER,
+    RECORD_OVERHEAD, Sealer,
 };
 
-/// Why a link must close. All but [`Error::NoRoom`] are the far end's fault.
+/// Links that come up further apart than this did not cross: the far end has lost the older one.
+pub const CROSSING: Duration = Duration::from_secs(2);
+
+/// Why a link must close. All but [`Error::NoRoom`] and [`Error::NoKeys`] are the far end's fault.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -62,10 +74,13 @@ pub enum Error {
     /// A record is longer than was agreed, or shorter than its tag.
     #[error("record of a size that was not agreed")]
     RecordSize,
-    /// A frame runs past its record, or is too short for its type.
+    /// A frame runs past its record, is too short for its type, or opens a channel with our parity.
     #[error("malformed frame")]
     Frame,
     /// The caller's record does not fit its buffer or the agreed size.
     #[error("no room for the record")]
     NoRoom,
+    /// The handshake has not ended, or the caller has taken the ciphers.
+    #[error("no keys for a record")]
+    NoKeys,
 }

@@ -5,7 +5,7 @@ use core::ops::Range;
 use chacha20poly1305::{AeadInOut, KeyInit};
 use zeroize::Zeroizing;
 
-use super::{Error, Session};
+use super::{Error, Hello, Session};
 
 /// The smallest record size that an end may ask for. Every built-in frame fits in it.
 pub const MIN_RECORD: usize = 2048;
@@ -94,6 +94,43 @@ impl Aead for ChaCha20Poly1305 {
     }
 }
 
+/// The record ciphers that one end has, each as a function from a key.
+pub struct Ciphers<A> {
+    chacha: fn(&[u8; 32]) -> A,
+    aes: Option<fn(&[u8; 32]) -> A>,
+}
+
+impl Ciphers<ChaCha20Poly1305> {
+    /// The portable cipher alone.
+    pub const PORTABLE: Self = Self::new(ChaCha20Poly1305::new, None);
+}
+
+#[cfg(feature = "alloc")]
+impl Ciphers<Boxed> {
+    /// The portable cipher, and the host's AES-256-GCM if it has that in hardware.
+    pub fn boxed(aes: Option<fn(&[u8; 32]) -> Boxed>) -> Self {
+        Self::new(|key| alloc::boxed::Box::new(ChaCha20Poly1305::new(key)), aes)
+    }
+}
+
+#[cfg(feature = "alloc")]
+type Boxed = alloc::boxed::Box<dyn Aead + Send>;
+
+impl<A> Ciphers<A> {
+    /// ChaCha20-Poly1305, which every end has, and perhaps AES-256-GCM.
+    pub const fn new(chacha: fn(&[u8; 32]) -> A, aes: Option<fn(&[u8; 32]) -> A>) -> Self {
+        Self { chacha, aes }
+    }
+
+    pub(super) fn offer(&self, hello: Hello) -> Hello {
+        Hello { aes: self.aes.is_some(), ..hello }
+    }
+
+    pub(super) fn constructor(&self, cipher: Cipher) -> fn(&[u8; 32]) -> A {
+        self.aes.filter(|_| cipher == Cipher::Aes256Gcm).unwrap_or(self.chacha)
+    }
+}
+
 /// The two directions of an established link. Each may move to its own thread.
 pub struct Link<A = ChaCha20Poly1305> {
     /// The sending direction.
@@ -103,17 +140,15 @@ pub struct Link<A = ChaCha20Poly1305> {
 }
 
 impl Link {
-    /// The link for a session in which our [`Hello`](super::Hello) did not offer AES.
-    pub fn portable(session: &Session) -> Self {
+    /// The link for a session in which our [`Hello`] did not offer AES.
+    pub fn portable(session: Session) -> Self {
         Self::new(session, ChaCha20Poly1305::new)
     }
 }
 
 impl<A: Aead> Link<A> {
     /// The link for `session`; `keyed` must give the cipher that the session names.
-    ///
-    /// Make one link per session: a second would repeat its nonces.
-    pub fn new(session: &Session, keyed: impl Fn(&[u8; 32]) -> A) -> Self {
+    pub fn new(session: Session, keyed: impl Fn(&[u8; 32]) -> A) -> Self {
         let direction =
             |key| Direction { aead: keyed(key), cipher: session.cipher, counter: 0, max_record: session.max_record };
         Self { sealer: Sealer(direction(&session.send_key.0)), opener: Opener(direction(&session.receive_key.0)) }

@@ -75,8 +75,8 @@ impl Node {
             member.socket.send(&mut self.cx, &message);
             self.discovery.expect_a_link();
         }
-        if let Some(session) = handshake.session() {
-            self.establish(conn, &session);
+        if let Some(session) = handshake.poll_session() {
+            self.establish(conn, session);
         }
         Ok(used)
     }
@@ -155,57 +155,58 @@ impl Node {
         hello
     }
 
-    fn establish(&mut self, conn: ConnId, session: &Session) {
+    fn establish(&mut self, conn: ConnId, session: Session) {
+        let Session { peer, hello, role, hash, .. } = session;
         let Some(member) = self.members.get_mut(&conn) else { return };
         let mut address = member.socket.remote;
         if !member.socket.dialled {
-            address.set_port(session.hello.port);
+            address.set_port(hello.port);
         }
         let aes = self.cx.config.aes.filter(|_| session.cipher == Cipher::Aes256Gcm);
         let portable = |key: &[u8; 32]| Box::new(ChaCha20Poly1305::new(key)) as Box<dyn Aead + Send>;
         member.phase = Phase::Up(Link {
             cipher: link::Link::new(session, aes.unwrap_or(portable)),
-            contact: Contact { id: session.peer, address },
-            nonce: session.hello.nonce,
-            role: session.role,
-            hash: session.hash,
+            contact: Contact { id: peer, address },
+            nonce: hello.nonce,
+            role,
+            hash,
             since: self.cx.now,
             heard: self.cx.now,
             groups: Vec::new(),
-            next_channel: (session.role == Role::Responder).into(),
+            next_channel: (role == Role::Responder).into(),
         });
         self.pool.handle_connected(&conn);
         for group in self.groups.iter() {
-            let proof = group.keys.proof(&session.hash, session.role);
+            let proof = group.keys.proof(&hash, role);
             member.send(&mut self.cx, &Frame::Proof { group: group.slot, proof });
         }
 
         if let Some(Dial { cause: Cause::Contact(expected), .. }) = member.dial
-            && expected != session.peer
+            && expected != peer
         {
             member.held.clear();
             self.lose_contact(&expected, Some(address));
             self.fail_requests_on(conn, false);
         }
-        if session.peer == self.cx.id {
-            if session.hello.nonce != self.nonce {
+        if peer == self.cx.id {
+            if hello.nonce != self.nonce {
                 self.cx.notify(Event::Clone { address });
             }
             // Parting lets the third message out, so that a clone learns of the clash too.
             return self.part(conn, false);
         }
-        self.drop_duplicate(conn, session);
+        self.drop_duplicate(conn, peer, hello, hash);
         self.limit_accepted(conn);
     }
 
     /// Both ends apply this rule, and so keep the same link.
-    fn drop_duplicate(&mut self, conn: ConnId, session: &Session) {
-        let others = self.members.iter().filter(|(other, it)| **other != conn && it.peer() == Some(session.peer));
+    fn drop_duplicate(&mut self, conn: ConnId, peer: Id, hello: Hello, hash: [u8; 32]) {
+        let others = self.members.iter().filter(|(other, it)| **other != conn && it.peer() == Some(peer));
         let Some((other, old)) = others.filter_map(|(other, member)| Some((*other, member.link()?))).next() else {
             return;
         };
-        let crossed = old.nonce == session.hello.nonce && self.cx.now - old.since < CROSSING;
-        let (loser, winner) = if crossed && old.hash < session.hash { (conn, other) } else { (other, conn) };
+        let crossed = old.nonce == hello.nonce && self.cx.now - old.since < CROSSING;
+        let (loser, winner) = if crossed && old.hash < hash { (conn, other) } else { (other, conn) };
         let held = self.members.get_mut(&loser).map(|member| core::mem::take(&mut member.held));
         self.close(loser);
         let Some(member) = self.members.get_mut(&winner) else { return };

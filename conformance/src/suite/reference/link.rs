@@ -4,7 +4,7 @@ use lanfirst_core::link::{
     Aead, ChaCha20Poly1305, Cipher, Error, Handshake, Hello, Identity, Link, RECORD_HEADER, RECORD_OVERHEAD, Role,
     Session,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Answer, Input, Stop, bad, hex, refuse};
 
@@ -28,14 +28,6 @@ pub(super) fn run(input: Input<'_>) -> Answer {
         link.sealer.seal(&mut record, plaintext.len()).map_err(refuse)?;
         sealed.push(hex(&record));
     }
-    let session = json!({
-        "peer": hex(&session.peer.0),
-        "nonce": hex(&session.hello.nonce.to_be_bytes()),
-        "port": session.hello.port,
-        "handshake_hash": hex(&session.hash),
-        "cipher": if session.cipher == Cipher::Aes256Gcm { "aes256gcm" } else { "chacha20poly1305" },
-        "record_size": session.max_record,
-    });
     Ok(json!({"sent": hex(&end.sent), "session": session, "opened": end.opened, "sealed": sealed}))
 }
 
@@ -56,7 +48,7 @@ fn role(input: Input<'_>, key: &str) -> Answer<Role> {
 struct End {
     groups: Vec<GroupKeys>,
     handshake: Handshake,
-    established: Option<(Session, Link<Box<dyn Aead>>)>,
+    established: Option<(Value, Link<Box<dyn Aead>>)>,
     unread: Vec<u8>,
     sent: Vec<u8>,
     opened: Vec<String>,
@@ -91,15 +83,26 @@ impl End {
                     return Ok(());
                 }
                 self.sent.extend_from_slice(&self.handshake.poll_transmit().unwrap_or_default());
-                self.established = self.handshake.session().map(|session| {
-                    let link = Link::new(&session, |key| keyed(session.cipher, key));
-                    (session, link)
+                self.established = self.handshake.poll_session().map(|session| {
+                    let cipher = session.cipher;
+                    (describe(&session), Link::new(session, |key| keyed(cipher, key)))
                 });
                 consumed
             };
             self.unread.drain(..consumed);
         }
     }
+}
+
+fn describe(session: &Session) -> Value {
+    json!({
+        "peer": hex(&session.peer.0),
+        "nonce": hex(&session.hello.nonce.to_be_bytes()),
+        "port": session.hello.port,
+        "handshake_hash": hex(&session.hash),
+        "cipher": if session.cipher == Cipher::Aes256Gcm { "aes256gcm" } else { "chacha20poly1305" },
+        "record_size": session.max_record,
+    })
 }
 
 fn keyed(cipher: Cipher, key: &[u8; 32]) -> Box<dyn Aead> {
