@@ -105,7 +105,7 @@ impl FromStr for Invite {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let text = text.trim_matches(|c: char| c.is_whitespace() || "\"'`<>‘’“”".contains(c));
+        let text = crate::text::unquote(text);
         let (prefix, token) = text.split_at_checked(INVITE_PREFIX.len()).ok_or(Error::NotInvite)?;
         if !prefix.eq_ignore_ascii_case(INVITE_PREFIX) {
             return Err(Error::NotInvite);

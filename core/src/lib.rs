@@ -36,6 +36,7 @@ pub mod link;
 #[cfg(feature = "alloc")]
 pub mod node;
 pub mod pool;
+pub mod text;
 mod time;
 pub mod torrent;
 mod window;

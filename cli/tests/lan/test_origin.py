@@ -141,15 +141,15 @@ def test_a_url_resolves_to_its_latest_version_while_the_origin_is_down(make_lan)
     serve(lan, 3)
     origin.kill()
 
-    for options in ([], ["--lan-only"]):
-        process = lan.lanfirst(4, "get", URL, "--json", "--force", *options)
-        done = finish(process)
-        assert same(done["path"], file) and set(map(host_of, suppliers(done))) == {3}
-        assert done["possibly_stale"] and "possibly stale" in process.stderr
+    assert lan.lanfirst(4, "get", URL).wait() != 0
+    process = lan.lanfirst(4, "get", URL, "--json", "--lan-only")
+    done = finish(process)
+    assert same(done["path"], file) and set(map(host_of, suppliers(done))) == {3}
+    assert done["possibly_stale"] and "possibly stale" in process.stderr
 
     # An origin that drops packets is what a failed uplink looks like.
     lan.run(1, "nft", "table inet test { chain input { type filter hook input priority 0; drop; }; }")
-    assert same(get(lan, 4, URL, "--force")["path"], file)
+    assert same(get(lan, 4, URL, "--force", "--lan-only")["path"], file)
 
 
 def test_status_shows_what_the_machine_has_and_has_saved(make_lan):

@@ -343,7 +343,7 @@ fn a_web_seed_that_goes_wrong_leaves_the_right_pieces() {
 }
 
 #[test]
-fn h6_the_origin_names_the_version_and_members_do_only_when_it_is_down() {
+fn the_origin_names_the_version_and_members_do_only_when_it_is_not_to_be_asked() {
     let (old, new) = (File::random(1, 3 * MIB, PIECE), File::random(2, 3 * MIB, PIECE));
     let mut world = serving(15, &new);
     holder(&mut world, &old, 125_000_000);
@@ -353,7 +353,9 @@ fn h6_the_origin_names_the_version_and_members_do_only_when_it_is_down() {
     assert!(world.has_stored(download, &new) && world.progress(download).lan_bytes == 0);
 
     world.origin.is_up = false;
-    let offline = newcomers(&mut world, &new, 1, 0.0)[0];
+    let cut_off = newcomers(&mut world, &new, 1, 0.0)[0];
+    assert!(matches!(fail(&mut world, cut_off), (false, Failure::Origin(OriginFault::Unreachable), ..0.1)));
+    let offline = world.fetch_url(cut_off.host, &new, |fetch| fetch.origin = false);
     assert!(finish(&mut world, &[offline]) < 0.5 && world.has_stored(offline, &new));
     assert!(world.events(offline.host).any(|event| matches!(event, Event::PossiblyStale { seen: 10, .. })));
 

@@ -11,6 +11,8 @@ use core::str::FromStr;
 use data_encoding::{BASE32_NOPAD_NOCASE, BASE64_NOPAD};
 use sha2::{Digest, Sha256};
 
+use crate::text::unquote;
+
 /// A destination's two public keys, then its certificate's type and 16-bit length.
 const FIXED_PART: usize = 256 + 128 + 3;
 const NAME_SUFFIX: &str = ".b32.i2p";
@@ -68,7 +70,7 @@ impl FromStr for DestinationHash {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self, Error> {
-        let (digits, _) = unquoted(text)
+        let (digits, _) = unquote(text)
             .split_at_checked(NAME_DIGITS)
             .filter(|(_, suffix)| suffix.eq_ignore_ascii_case(NAME_SUFFIX))
             .ok_or(Error::Name)?;
@@ -92,13 +94,9 @@ fn to_base64(binary: &[u8]) -> String {
     standard.replace('+', "-").replace('/', "~")
 }
 
-fn unquoted(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || "\"'`‘’“”".contains(c))
-}
-
 /// Decodes up to the end of the certificate, four characters at a time so as to need no buffer.
 fn read_destination(text: &str, mut sink: impl FnMut(u8)) -> Result<(), Error> {
-    let text = unquoted(text);
+    let text = unquote(text);
     let text = text.strip_suffix(".i2p").unwrap_or(text);
     let (mut read, mut length, mut previous) = (0, FIXED_PART, 0);
     for group in text.trim_end_matches('=').as_bytes().chunks(4) {

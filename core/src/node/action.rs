@@ -32,6 +32,7 @@ pub struct TransferId(pub(super) u64);
 pub struct Job {
     pub(super) transfer: TransferId,
     pub(super) serial: u64,
+    pub(super) origin: usize,
 }
 
 impl Job {

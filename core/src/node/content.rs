@@ -102,6 +102,15 @@ pub struct Fetch {
     pub groups: Vec<Id>,
     /// Whether the driver has an origin for it: the URL, or a torrent's web seed.
     pub origin: bool,
+    /// How many web seeds the driver has for a torrent; 0 and 1 both mean one. The node moves to the
+    /// next when one fails, and [`origin_of`](super::Node::origin_of) says which a job is for.
+    pub web_seeds: usize,
+    /// Hold the first probe back until a member turns out to know the name or the digest, or else
+    /// until [`origin_grace`](super::Config::origin_grace) has passed. The driver can then choose
+    /// its request by [`demand`](super::Node::demand).
+    pub ask_before_probe: bool,
+    /// The driver's wall clock, in Unix seconds. Versions dated after it rank below all others.
+    pub unix_time: Option<u64>,
     /// Whether the driver limits its rate at the origin, so that others had better go there.
     pub origin_capped: bool,
     /// Whether the origin is given credentials. The file is then private, even if it cannot be probed.
@@ -119,12 +128,25 @@ impl Fetch {
             wanted,
             groups: Vec::new(),
             origin: false,
+            web_seeds: 0,
+            ask_before_probe: false,
+            unix_time: None,
             origin_capped: false,
             private: false,
             share_private: false,
             swarm: None,
         }
     }
+}
+
+/// What a download has learnt from its groups about its name or its digest.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Demand {
+    /// Whether some member holds a version of the name, holds the digest, or is after either.
+    pub is_known: bool,
+    /// Up to 8 versions of the name that members hold, the latest first.
+    pub versions: Vec<Version>,
 }
 
 /// How one torrent meets peers outside any group: in clear, or on I2P if the node is set up so.

@@ -170,7 +170,7 @@ impl Context {
     }
 
     pub(super) fn job(&mut self, transfer: TransferId) -> Job {
-        Job { transfer, serial: self.next_serial() }
+        Job { transfer, serial: self.next_serial(), origin: 0 }
     }
 
     pub(super) fn random(&mut self) -> u64 {

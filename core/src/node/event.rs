@@ -47,7 +47,7 @@ pub enum Event {
     Withdrawn { transfer: TransferId },
     /// The download has turned to its origin.
     UsingOrigin { transfer: TransferId, reason: OriginReason },
-    /// The download takes the version that members last saw, which the origin may have replaced.
+    /// A download without an origin takes the version that members last saw, which may be out of date.
     /// `seen` is in Unix seconds.
     PossiblyStale { transfer: TransferId, seen: u64 },
     /// This source has sent wrong bytes, and the download takes no more from it.

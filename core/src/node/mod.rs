@@ -31,7 +31,7 @@ pub use action::{
     Action, ConnId, Interface, Job, Listener, OriginFault, Prepared, Probe, Read, TransferId, Transmit, Write,
 };
 pub use config::{Config, I2p, Limits, MakeAes};
-pub use content::{Content, Fetch, Progress, Swarm, Wanted};
+pub use content::{Content, Demand, Fetch, Progress, Swarm, Wanted};
 pub use context::Counters;
 pub use event::{Error, Event, Failure, MessageKind, OriginReason, Refused, Source};
 

@@ -188,7 +188,8 @@ impl Node {
     /// What we have under `key`: our own holding first, then the values kept for others.
     pub(super) fn values_under(&self, slot: Slot, key: &Id) -> Few<Value> {
         let Some(group) = self.groups.get(slot) else { return Few::new() };
-        let holder = self.holding(group.id, key).map(|_| self.own_holder_value());
+        let holder =
+            (self.holding(group.id, key).is_some() || self.is_after(group.id, key)).then(|| self.own_holder_value());
         let version = self.latest_version(group.id, key).map(Value::Version);
         let kept = group.records.get(self.cx.now, key).map(|record| record.value);
         holder.into_iter().chain(version).chain(kept).collect()

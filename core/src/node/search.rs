@@ -19,7 +19,7 @@ const BRIEF: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Wish {
     /// Who holds this download's content, or which version does its name have?
-    Find(TransferId, Slot),
+    Find(TransferId, Slot, Id),
     /// Who is near us?
     Bootstrap(Slot),
     /// Who is near us, going by this one member alone?
@@ -60,7 +60,9 @@ impl Node {
         }
         let groups = self.transfers.get(&id).map_or(&[][..], |transfer| transfer.groups());
         for slot in groups.iter().filter_map(|id| Some(self.groups.find(id)?.slot)).collect::<Vec<_>>() {
-            self.wish(Wish::Find(id, slot));
+            for &key in self.transfers[&id].sought(self.cx.now).iter() {
+                self.wish(Wish::Find(id, slot, key));
+            }
         }
     }
 
@@ -95,8 +97,8 @@ impl Node {
         let Some(search) = self.kademlia.searches.iter_mut().find(|search| search.serial == serial) else { return };
         search.lookup.handle_answer(from);
         contacts.iter().for_each(|contact| search.lookup.add(*contact));
-        if let Wish::Find(transfer, group) = search.wish {
-            self.handle_values(transfer, group, values);
+        if let Wish::Find(transfer, group, key) = search.wish {
+            self.handle_values(transfer, group, key, values);
         }
     }
 
@@ -133,11 +135,13 @@ impl Node {
         }
     }
 
-    fn handle_values(&mut self, id: TransferId, group: Slot, values: &[Value]) {
+    fn handle_values(&mut self, id: TransferId, group: Slot, key: Id, values: &[Value]) {
         let Some(transfer) = self.transfers.get_mut(&id) else { return };
         for value in values {
             match *value {
-                Value::Holder(contact) if contact.id != self.cx.id => transfer.handle_holder(&self.cx, group, contact),
+                Value::Holder(contact) if contact.id != self.cx.id => {
+                    transfer.handle_holder(&mut self.cx, group, key, contact)
+                }
                 Value::Holder(_) => {}
                 Value::Version(version) => transfer.handle_version(&mut self.cx, version),
             }
@@ -173,11 +177,14 @@ impl Node {
         let (slot, target, publish) = match wish {
             Wish::Bootstrap(slot) | Wish::Introduction(slot, ..) => (slot, self.cx.id, None),
             Wish::Refresh(slot) => (slot, Id(self.cx.random_bytes()), None),
-            Wish::Find(id, slot) => {
+            Wish::Find(id, slot, target) => {
                 let (transfer, group) = (self.transfers.get(&id)?, self.groups.get(slot)?);
-                let target = transfer.sought().filter(|_| transfer.groups().contains(&group.id))?;
-                let registers = self.holding(group.id, &target).is_some() && group.needs_records();
-                self.handle_values(id, slot, &self.values_under(slot, &target));
+                if !transfer.groups().contains(&group.id) || !transfer.sought(self.cx.now).contains(&target) {
+                    return None;
+                }
+                let is_ours = self.holding(group.id, &target).is_some() || self.is_after(group.id, &target);
+                let registers = is_ours && group.needs_records();
+                self.handle_values(id, slot, target, &self.values_under(slot, &target));
                 (slot, target, registers.then(|| (self.own_holder_value(), BRIEF)))
             }
             Wish::PublishHolder(id) | Wish::PublishVersion(id) => {
@@ -250,11 +257,12 @@ impl Node {
                 }
                 self.look_for_all();
             }
-            Wish::Find(id, _) => {
+            Wish::Find(id, ..) => {
                 let keepers =
                     closest.iter().fold(0, |sum, contact| sum ^ u32::from_be_bytes(contact.id.0.as_chunks().0[4]));
                 let transfer = self.transfers.get_mut(&id);
-                publish = publish.filter(|_| transfer.is_some_and(|it| it.looks.should_register(self.cx.now, keepers)));
+                publish =
+                    publish.filter(|_| transfer.is_some_and(|it| it.looks.should_register(self.cx.now, key, keepers)));
             }
             _ => {}
         }

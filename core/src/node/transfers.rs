@@ -6,7 +6,7 @@ use core::ops::Range;
 use core::time::Duration;
 
 use super::transfer::Transfer;
-use super::{ConnId, Content, Error, Fetch, Node, Progress, Swarm, TransferId};
+use super::{ConnId, Content, Demand, Error, Fetch, Job, Node, Progress, Swarm, TransferId};
 use crate::kad::Version;
 use crate::{Id, Instant};
 
@@ -65,6 +65,17 @@ impl Node {
         self.transfers.get(&transfer)?.group()
     }
 
+    /// What a download has learnt from its groups so far.
+    pub fn demand(&self, transfer: TransferId) -> Demand {
+        self.transfers.get(&transfer).map(|transfer| transfer.looks.demand.clone()).unwrap_or_default()
+    }
+
+    /// Which of the [web seeds](Fetch::web_seeds) an [`Action::Origin`](super::Action::Origin) is
+    /// to use, counted from zero.
+    pub fn origin_of(&self, job: Job) -> usize {
+        job.origin
+    }
+
     /// The ranges of the content that are not stored and verified.
     pub fn missing(&self, transfer: TransferId) -> Vec<Range<u64>> {
         self.transfers.get(&transfer).map(|transfer| transfer.missing()).unwrap_or_default()
@@ -74,6 +85,12 @@ impl Node {
     pub(super) fn holding(&self, group: Id, content: &Id) -> Option<TransferId> {
         let served = self.indexed(content).filter(|(_, it)| it.key() == Some(*content) && it.group() == Some(group));
         served.max_by_key(|(_, transfer)| transfer.is_complete()).map(|(id, _)| id)
+    }
+
+    /// Whether one of our downloads is after this name.
+    pub(super) fn is_after(&self, group: Id, name: &Id) -> bool {
+        self.indexed(name)
+            .any(|(_, it)| it.is_downloading() && it.name() == Some(*name) && it.groups().contains(&group))
     }
 
     pub(super) fn latest_version(&self, group: Id, name: &Id) -> Option<Version> {
@@ -92,8 +109,8 @@ impl Node {
         let Some(mut transfer) = self.transfers.remove(&id) else { return };
         transfer.end(&mut self.cx);
         self.downloads.remove(&id);
-        // Each transfer has up to two keys, so most entries are stale by then.
-        if self.index.len() > 4 * self.transfers.len() {
+        // Each transfer has up to three keys, so most entries are stale by then.
+        if self.index.len() > 6 * self.transfers.len() {
             self.index.retain(|(_, id)| self.transfers.contains_key(id));
         }
     }

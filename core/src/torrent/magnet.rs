@@ -79,7 +79,7 @@ impl FromStr for Magnet {
         if text.len() > Self::MAX_LENGTH {
             return Err(MagnetError::TooLong);
         }
-        let text = text.trim_matches(|c: char| c.is_whitespace() || "\"'`<>‘’“”".contains(c));
+        let text = crate::text::unquote(text);
         let query = strip_prefix(text, "magnet:?").ok_or(MagnetError::NotMagnet)?;
 
         let mut magnet = Self::new(Id::default());

@@ -16,7 +16,8 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::{fmt, mem};
 
-use super::{DestinationHash, public_part, unquoted};
+use super::{DestinationHash, public_part};
+use crate::text::unquote;
 
 /// The longest line in either direction. A private key takes about 900 bytes.
 pub const MAX_LINE: usize = 16 << 10;
@@ -284,7 +285,7 @@ impl fmt::Debug for Event {
 
 /// SAM 3.1 has no dependable quoting, so what would need it is refused.
 fn word<'a>(text: &'a str, what: &'static str) -> Result<&'a str, Error> {
-    let text = unquoted(text);
+    let text = unquote(text);
     let is_plain = |byte: u8| byte.is_ascii_graphic() && byte != b'"' && byte != b'\\';
     if (1..MAX_LINE).contains(&text.len()) && text.bytes().all(is_plain) {
         Ok(text)

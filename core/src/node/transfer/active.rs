@@ -51,6 +51,8 @@ pub(super) struct Active {
     pub(super) verifying: Option<Job>,
     pub(super) vouch: Option<[u8; 20]>,
     pub(super) from_origin: u32,
+    /// The first web seed that gave any of it.
+    pub(super) web_seed: Option<usize>,
     /// The last entry also stands for any further peers.
     pub(super) from_peers: heapless::Vec<(SourceIndex, u32), 4>,
 }
@@ -120,6 +122,7 @@ impl Active {
     pub(super) fn wipe(&mut self) {
         self.filled.fill(0);
         self.from_peers.clear();
+        self.web_seed = None;
         (self.received, self.from_origin, self.cursor) = (0, 0, 0);
         (self.spoiled, self.vouch, self.verifying) = (false, None, None);
     }
@@ -181,6 +184,7 @@ impl ActiveList {
                 verifying: None,
                 vouch: None,
                 from_origin: 0,
+                web_seed: None,
                 from_peers: heapless::Vec::new(),
             };
             self.pieces.insert(place, active);

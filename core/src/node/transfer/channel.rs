@@ -203,6 +203,7 @@ impl Transfer {
             channel.send_frame(cx, |channel| Frame::Claim { channel, claim });
         }
         cx.channels += 1;
+        self.note_demand(cx);
         self.channels.insert(channel.conn(), channel);
     }
 

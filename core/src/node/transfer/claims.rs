@@ -19,7 +19,7 @@ const BEAT: Duration = Duration::from_millis(250);
 /// Four beats, so that a busy machine does not cause a second download.
 const LAPSE: Duration = Duration::from_millis(1100);
 /// How long an intent must stand unopposed.
-const ELECTION: Duration = Duration::from_millis(80);
+pub(super) const ELECTION: Duration = Duration::from_millis(80);
 /// How long a lapsed claim is remembered, so that its echoes are not taken for news.
 const MEMORY: Duration = Duration::from_secs(5);
 /// A claimant that is still below the starvation rate by then lets another try.

@@ -23,6 +23,8 @@ const CHECKS_AT_ONCE: usize = 8;
 
 pub(super) struct Clock {
     pub(super) started: Instant,
+    /// When it last began to ask under a new content ID.
+    pub(super) keyed: Instant,
     /// When a useful byte last came.
     pub(super) progressed: Instant,
     /// When a peer that will serve us in its own time was last there.
@@ -41,6 +43,7 @@ impl Clock {
     pub(super) fn new(now: Instant) -> Self {
         Self {
             started: now,
+            keyed: now,
             progressed: now,
             promised: now,
             ticked: now,

@@ -1,13 +1,13 @@
 //! When a download looks for more peers.
 
-use alloc::collections::VecDeque;
+use alloc::collections::{BTreeMap, VecDeque};
 use alloc::vec::Vec;
 use core::time::Duration;
 
 use super::Transfer;
-use crate::kad::{Contact, K, Version};
+use crate::kad::{Contact, K};
 use crate::node::context::{Context, Order};
-use crate::node::{Source, groups::Slot};
+use crate::node::{Demand, Source, groups::Slot};
 use crate::{Id, Instant};
 
 /// The pause after the first look, which doubles. Downloads that start together all look before any
@@ -28,20 +28,27 @@ pub(in crate::node) struct Looks {
     last: Instant,
     count: u32,
     /// A digest of the nodes with which we last registered, and when.
-    registered: Option<(u32, Instant)>,
-    /// The latest version heard of, and when to stop waiting for a later one.
-    pub(super) version: Option<(Version, Instant)>,
+    registered: BTreeMap<Id, (u32, Instant)>,
+    pub(in crate::node) demand: Demand,
+    /// When to stop waiting for a later version.
+    pub(super) choose_at: Option<Instant>,
+    pub(super) unix_time: Option<u64>,
     pub(super) has_seen_pieces: bool,
     pub(super) has_swarm: bool,
 }
 
 impl Looks {
-    pub(in crate::node) fn should_register(&mut self, now: Instant, keepers: u32) -> bool {
-        let is_due = self.registered.is_none_or(|(last, at)| last != keepers || now - at >= 2 * LONGEST_PAUSE);
+    pub(in crate::node) fn should_register(&mut self, now: Instant, key: Id, keepers: u32) -> bool {
+        let is_due =
+            self.registered.get(&key).is_none_or(|&(last, at)| last != keepers || now - at >= 2 * LONGEST_PAUSE);
         if is_due {
-            self.registered = Some((keepers, now));
+            self.registered.insert(key, (keepers, now));
         }
         is_due
+    }
+
+    pub(super) fn is_registered(&self, now: Instant, key: &Id) -> bool {
+        self.registered.get(key).is_some_and(|(_, at)| now - *at < 2 * LONGEST_PAUSE)
     }
 
     /// A source has gone.
@@ -59,7 +66,11 @@ impl Transfer {
             && lively < if self.is_hungry() { PLENTY } else { ENOUGH }
     }
 
-    pub(in crate::node) fn handle_holder(&mut self, cx: &Context, group: Slot, contact: Contact) {
+    pub(in crate::node) fn handle_holder(&mut self, cx: &mut Context, group: Slot, key: Id, contact: Contact) {
+        self.note_demand(cx);
+        if self.name() == Some(key) {
+            return;
+        }
         let is_known = |source: &Source| matches!(source, Source::Member(known) if known.id == contact.id);
         let looks = &mut self.looks;
         if looks.named.len() >= 4 * K
@@ -84,7 +95,7 @@ impl Transfer {
         let longest = if is_hungry { LONGEST_HUNGRY_PAUSE } else { LONGEST_PAUSE };
         let pause = (FIRST_PAUSE * (1 << self.looks.count.min(16)) / 2).min(longest);
         if cx.now - self.looks.last >= pause {
-            if is_hungry && pause >= LONGEST_HUNGRY_PAUSE / 4 && self.sought().is_some() && !self.groups.is_empty() {
+            if is_hungry && pause >= LONGEST_HUNGRY_PAUSE / 4 && !self.groups.is_empty() {
                 cx.order(Order::Seek);
             }
             self.look(cx);
@@ -92,7 +103,7 @@ impl Transfer {
     }
 
     fn look(&mut self, cx: &mut Context) {
-        if self.sought().is_some() && !self.groups.is_empty() {
+        if self.is_downloading() && !self.groups.is_empty() {
             self.looks.holders.clear();
             self.looks.named.clear();
             (self.looks.last, self.looks.count) = (cx.now, self.looks.count.saturating_add(1));

@@ -239,6 +239,7 @@ impl Transfer {
 
     fn set_key(&mut self, cx: &mut Context, key: Id) {
         self.key = Some(key);
+        self.clock.keyed = cx.now;
         cx.order(Order::Index(key, self.id));
     }
 

@@ -6,6 +6,7 @@
 use core::time::Duration;
 
 use super::active::{Owner, Trust};
+use super::claims::ELECTION;
 use super::pace::Meter;
 use super::tally::Provider;
 use super::{Goal, Sink, Transfer};
@@ -25,6 +26,9 @@ pub(super) struct Origin {
     probing: Option<Job>,
     reprobe_at: Option<Instant>,
     setbacks: u32,
+    /// The web seed in use, and how many there are. Those before it have failed.
+    seed: usize,
+    seeds: usize,
     pub(super) run: Option<Run>,
     /// Useful bytes.
     pub(super) meter: Meter,
@@ -41,6 +45,8 @@ pub(super) struct Origin {
 enum Status {
     #[default]
     Absent,
+    /// The first probe waits for the group's answers.
+    Held,
     Probing,
     Ready,
     Failed(Failure),
@@ -57,11 +63,26 @@ pub(super) struct Run {
 
 impl Origin {
     /// A web seed is not probed, since the torrent says what it must have.
-    pub(super) fn start(&mut self, cx: &mut Context, transfer: TransferId, needs_probe: bool) {
-        self.status = if needs_probe { Status::Probing } else { Status::Ready };
-        if needs_probe {
-            self.send_probe(cx, transfer);
-        }
+    pub(super) fn use_web_seeds(&mut self, count: usize) {
+        self.status = Status::Ready;
+        self.seeds = count;
+    }
+
+    pub(super) fn hold_probe(&mut self) {
+        self.status = Status::Held;
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.status == Status::Held
+    }
+
+    pub(super) fn start(&mut self, cx: &mut Context, transfer: TransferId) {
+        self.status = Status::Probing;
+        self.send_probe(cx, transfer);
+    }
+
+    pub(super) fn seed(&self) -> usize {
+        self.seed
     }
 
     pub(super) fn is_ready(&self) -> bool {
@@ -69,7 +90,7 @@ impl Origin {
     }
 
     pub(super) fn has_hope(&self) -> bool {
-        matches!(self.status, Status::Probing | Status::Ready)
+        matches!(self.status, Status::Held | Status::Probing | Status::Ready)
     }
 
     pub(super) fn probe(&self) -> Option<&Probe> {
@@ -101,9 +122,13 @@ impl Origin {
         self.setbacks <= 2 * SETBACKS
     }
 
-    /// A web seed has sent a piece that the torrent does not have.
-    pub(super) fn disown(&mut self) {
-        self.status = Status::Failed(Failure::WrongHash);
+    /// Gives up the origin in use, for the next web seed if there is one.
+    pub(super) fn discard(&mut self, failure: Failure) {
+        self.seed += 1;
+        self.setbacks = 0;
+        if self.seed >= self.seeds {
+            self.status = Status::Failed(failure);
+        }
     }
 
     pub(super) fn start_repair(&mut self) {
@@ -155,6 +180,9 @@ impl Transfer {
                 let stored = self.store(cx, piece, begin, part, None, sink);
                 self.origin.meter.unsampled += stored;
                 self.origin.fetched += stored;
+                if let Some(active) = self.active.get_mut(piece).filter(|_| stored > 0) {
+                    active.web_seed.get_or_insert(job.origin);
+                }
                 self.origin.run.iter_mut().for_each(|run| run.was_useful |= stored > 0);
             }
             (offset, bytes) = (offset + part.len() as u64, rest);
@@ -179,13 +207,13 @@ impl Transfer {
         let (origin, is_probed) = (&mut self.origin, self.goal != Goal::Known);
         match outcome {
             Ok(()) if was_useful || !self.channels.is_empty() || origin.may_start_over() => {}
-            Ok(()) => origin.status = Status::Failed(Failure::Origin(OriginFault::Refused)),
+            Ok(()) => origin.discard(Failure::Origin(OriginFault::Refused)),
             Err(OriginFault::Changed) if is_probed && origin.may_start_over() => {
                 origin.has_changed = true;
-                origin.start(cx, self.id, true);
+                origin.start(cx, self.id);
             }
             Err(OriginFault::Changed) if is_probed => self.download_plainly(cx),
-            Err(fault) => origin.status = Status::Failed(Failure::Origin(fault)),
+            Err(fault) => origin.discard(Failure::Origin(fault)),
         }
     }
 
@@ -223,7 +251,9 @@ impl Transfer {
         let Some(piece) = may_need.then(|| self.first_for_origin()).flatten() else { return self.claims.withdraw() };
         let goes_alone = self.clock.is_starved && self.claims.foreign().is_some();
         let elected_at = if goes_alone { Some(cx.now) } else { self.stand_for_election(cx) };
-        match elected_at.map(|at| at.max(self.clock.started + self.grace(cx))) {
+        // Members who are after the same content need a moment to hear of us.
+        let heard_by = if cx.has_neighbours && !self.groups.is_empty() { self.clock.keyed + ELECTION } else { cx.now };
+        match elected_at.map(|at| at.max(heard_by).max(self.clock.started + self.grace(cx))) {
             Some(at) if at <= cx.now => self.start_run(cx, piece, self.reason(cx)),
             Some(at) => self.clock.tick_by(cx, at),
             None => {}
@@ -290,7 +320,7 @@ impl Transfer {
         let gap = self.active.get(piece).filter(|it| it.trust == Trust::Anyone).map_or(0, |active| active.first_gap());
         let end = self.have.next_among(piece, None).filter(|held| *held > piece).unwrap_or(layout.pieces());
         let end = if self.active.get(piece).is_some_and(|it| it.trust == Trust::OriginOnly) { piece + 1 } else { end };
-        let (job, now) = (cx.job(self.id), cx.now);
+        let (job, now) = (Job { origin: self.origin.seed, ..cx.job(self.id) }, cx.now);
         self.origin.run = Some(Run {
             job,
             since: now,

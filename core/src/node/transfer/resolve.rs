@@ -1,12 +1,17 @@
 //! From what the user wants to a content ID and a layout.
 
 use alloc::boxed::Box;
+use core::cmp::Reverse;
 
 use super::{Goal, Stage, Transfer};
 use crate::kad::Version;
 use crate::node::context::{Context, Order};
 use crate::node::{Action, Content, Event, Failure, Fetch, Job, OriginFault, OriginReason, Probe, TransferId, Wanted};
-use crate::{Id, Layout};
+use crate::{Few, Id, Instant, Layout};
+
+const MAX_VERSIONS: usize = 8;
+/// How many seconds another machine's clock may be ahead of ours.
+const CLOCK_SLACK: u64 = 5 * 60;
 
 impl Transfer {
     pub(in crate::node) fn fetch(cx: &mut Context, id: TransferId, fetch: Fetch, has_swarm: bool) -> Box<Self> {
@@ -22,8 +27,16 @@ impl Transfer {
         if is_private && matches!(goal, Goal::Name { .. }) {
             transfer.keep_private(cx);
         }
-        if fetch.origin {
-            transfer.origin.start(cx, id, goal != Goal::Known);
+        transfer.looks.unix_time = fetch.unix_time;
+        if let Some(name) = transfer.name() {
+            cx.order(Order::Index(name, id));
+        }
+        if fetch.origin && goal == Goal::Known {
+            transfer.origin.use_web_seeds(fetch.web_seeds);
+        } else if fetch.origin && fetch.ask_before_probe && !transfer.groups.is_empty() {
+            transfer.origin.hold_probe();
+        } else if fetch.origin {
+            transfer.origin.start(cx, id);
         }
         match fetch.wanted {
             Wanted::Torrent(content) => transfer.adopt(cx, content),
@@ -36,12 +49,24 @@ impl Transfer {
         transfer
     }
 
-    /// The key to look up: the content's, or its name's if the origin cannot say which version is current.
-    pub(in crate::node) fn sought(&self) -> Option<Id> {
+    /// The keys to look up. The name is among them until the version is known, and then whenever
+    /// our record under it needs renewing.
+    pub(in crate::node) fn sought(&self, now: Instant) -> Few<Id, 3> {
+        let name = self.name().filter(|name| self.content.is_none() || !self.looks.is_registered(now, name));
+        [self.key, name].into_iter().flatten().filter(|_| self.is_downloading()).collect()
+    }
+
+    pub(in crate::node) fn name(&self) -> Option<Id> {
         match self.goal {
-            _ if !self.is_downloading() => None,
-            Goal::Name { name, .. } if self.key.is_none() && !self.origin.has_hope() => Some(name),
-            _ => self.key,
+            Goal::Known => None,
+            Goal::Name { name, .. } => Some(name),
+            Goal::Sha256 { name, .. } => name,
+        }
+    }
+
+    pub(super) fn note_demand(&mut self, cx: &mut Context) {
+        if self.is_downloading() && !core::mem::replace(&mut self.looks.demand.is_known, true) {
+            self.clock.hurry(cx);
         }
     }
 
@@ -60,12 +85,17 @@ impl Transfer {
     }
 
     pub(in crate::node) fn handle_version(&mut self, cx: &mut Context, version: Version) {
-        if self.key.is_none() {
-            let (best, _) = self.looks.version.get_or_insert((version, cx.now + cx.config.origin_grace));
-            if version.seen > best.seen {
-                *best = version;
-            }
+        self.note_demand(cx);
+        self.looks.choose_at.get_or_insert(cx.now + cx.config.origin_grace);
+        let latest = self.looks.unix_time.map_or(u64::MAX, |time| time.saturating_add(CLOCK_SLACK));
+        let rank = |version: &Version| Reverse((version.seen <= latest, version.seen));
+        let versions = &mut self.looks.demand.versions;
+        match versions.iter_mut().find(|known| known.content == version.content) {
+            Some(known) => *known = core::cmp::min_by_key(*known, version, rank),
+            None => versions.push(version),
         }
+        versions.sort_by_key(rank);
+        versions.truncate(MAX_VERSIONS);
     }
 
     pub(in crate::node) fn handle_probe(&mut self, cx: &mut Context, job: Job, answer: Result<Probe, OriginFault>) {
@@ -74,14 +104,7 @@ impl Transfer {
         }
         self.clock.hurry(cx);
         let Goal::Name { name, share_private } = self.goal else { return };
-        let Some(probe) = self.origin.probe() else {
-            // Only an origin that cannot be asked makes an old version acceptable.
-            if self.origin.failure() != Failure::Origin(OriginFault::Unreachable) {
-                return self.fail(cx, self.origin.failure());
-            }
-            self.clock.progressed = cx.now;
-            return self.look_now(cx);
-        };
+        let Some(probe) = self.origin.probe() else { return self.fail(cx, self.origin.failure()) };
         let (is_private, version) = (probe.private && !share_private, version_of(name, probe));
         let Some(version) = version else { return self.download_plainly(cx) };
         if is_private {
@@ -104,11 +127,20 @@ impl Transfer {
     }
 
     pub(super) fn tend_resolving(&mut self, cx: &mut Context) {
+        if self.origin.is_held() {
+            let due = self.clock.started + self.grace(cx);
+            if self.looks.demand.is_known || due <= cx.now {
+                self.origin.start(cx, self.id);
+            } else {
+                self.clock.tick_by(cx, due);
+            }
+        }
         if !matches!(self.stage, Stage::Resolving) {
             return;
         }
-        match (self.goal, self.key, self.origin.probe(), self.looks.version) {
-            (Goal::Name { name, .. }, None, _, Some((version, due))) if cx.now >= due => {
+        let latest = self.looks.demand.versions.first().copied().zip(self.looks.choose_at);
+        match (self.goal, self.key, self.origin.probe(), latest) {
+            (Goal::Name { name, .. }, None, _, Some((version, due))) if cx.now >= due && !self.origin.has_hope() => {
                 cx.report(Event::PossiblyStale { transfer: self.id, seen: version.seen });
                 self.adopt_file(cx, version.content, version.length);
                 self.content.iter_mut().for_each(|content| content.version = Some((name, version)));

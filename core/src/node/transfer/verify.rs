@@ -205,9 +205,12 @@ impl Transfer {
     fn handle_wrong_piece(&mut self, cx: &mut Context, piece: u32) {
         let Some(active) = self.active.get_mut(piece) else { return };
         let trust = match (&active.from_peers[..], active.from_origin) {
+            // A web seed that has been given up already, alone or with its successor, may be the cause.
+            ([], _) if active.web_seed != Some(self.origin.seed()) => Trust::Anyone,
             ([], _) => {
                 cx.report(Event::BadSource { transfer: self.id, source: Source::Origin });
-                self.origin.disown();
+                self.origin.discard(Failure::WrongHash);
+                self.stop_run(cx);
                 Trust::Anyone
             }
             (&[(peer, _)], 0) => {
