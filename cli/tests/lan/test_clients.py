@@ -235,3 +235,14 @@ def test_the_live_probe_sees_every_rule_kept(make_lan, tmp_path):
     assert [report["allowed_fast"] for report in reports] == ["masked", "masked"]
     passed = {it["rule"] for report in reports for it in report["rules"] if it["verdict"] == "pass"}
     assert passed == set(range(1, 13)), reports
+
+
+def test_we_take_large_metadata_from_libtorrent(make_lan, tmp_path):
+    lan, original = make_lan(2), tmp_path / "many"
+    original.mkdir()
+    for number in range(1500):
+        (original / f"{number:0200}").write_text(str(number))
+    torrent, magnet = make_torrent(lan, original)
+    assert torrent.stat().st_size > 256 << 10
+    start_libtorrent(lan, 1, torrent, tmp_path).line("seeding")
+    get(lan, 2, magnet, original, "--bittorrent", "--bt-peer", f"10.77.0.1:{PORT}")

@@ -42,7 +42,7 @@ def test_twenty_gets_run_beside_serve_on_one_state_folder(make_lan):
     assert lan.lanfirst(2, "status", "--json").event("status")["origin_bytes"] == total
 
     origin.kill()
-    for process, file in [(lan.lanfirst(3, "get", url, "--json"), file) for url, file in files.items()]:
+    for process, file in [(lan.lanfirst(3, "get", url, "--json", "--lan-only"), file) for url, file in files.items()]:
         done = finish(process)
         assert same(done["path"], file)
         assert [source["id"] for source in done["sources"]] == [server]

@@ -61,14 +61,11 @@ impl World {
         assert!(end.received.len() < machine.host.config.limits.buffer_size(), "{host:?} leaves too much unread");
         self.finish_writes(host, writes);
         let machine = &self.machines[host.0];
-        let uses_origin = self.origin.requests > 0;
-        assert!(
-            uses_origin || machine.unwritten <= 2 * machine.host.config.limits.window,
-            "{host:?} overran its window"
-        );
+        assert!(machine.unwritten <= 2 * machine.host.config.limits.window, "{host:?} overran its window");
         self.drive(host);
     }
 
+    /// Each write comes with the number of its bytes that count against the window.
     pub(super) fn finish_writes(&mut self, host: HostId, writes: Vec<(Write, usize)>) {
         for (write, length) in writes {
             self.machines[host.0].unwritten += length;

@@ -36,6 +36,14 @@ impl File {
         Self::new(bytes, piece_length)
     }
 
+    /// The same bytes as a private torrent (BEP 27).
+    pub fn private(&self) -> Self {
+        let info = self.torrent().info().expect("it is a torrent");
+        let info = [&info[..info.len() - 1], b"7:privatei1ee"].concat();
+        let torrent = Content::torrent(info).expect("the key sorts last");
+        Self(Rc::new(Hashed { bytes: self.0.bytes.clone(), torrent, sha256: self.0.sha256 }))
+    }
+
     /// Its bytes.
     pub fn bytes(&self) -> &[u8] {
         &self.0.bytes

@@ -80,6 +80,7 @@ struct Machine {
     /// How often the timer has fired at one instant.
     spins: (Instant, u32),
     uplink_free: Instant,
+    /// Bytes from peers that wait for the disk.
     unwritten: usize,
 }
 
@@ -97,6 +98,8 @@ pub struct World {
     serial: u64,
     machines: Vec<Machine>,
     net: net::Net,
+    /// What has been shared under each content ID, truly or not.
+    shared: Vec<(Id, [u8; 32])>,
     trace: u64,
     ciphers: bool,
     buffer: Vec<u8>,
@@ -114,6 +117,7 @@ impl World {
             serial: 0,
             machines: Vec::new(),
             net: net::Net::default(),
+            shared: Vec::new(),
             trace: 0,
             ciphers: true,
             buffer: Vec::new(),

@@ -48,8 +48,9 @@ pub(super) struct End {
 #[derive(Default)]
 pub(super) struct Net {
     pub(super) ends: BTreeMap<Socket, End>,
-    /// Who has, or once had, an address on a network.
-    owners: BTreeMap<(u32, IpAddr), HostId>,
+    /// Who has, or once had, an address on a network, the latest last. Hosts with one address and
+    /// different ports are processes on one machine.
+    owners: BTreeMap<(u32, IpAddr), Vec<HostId>>,
     /// The connections that wait at a test's listeners.
     listeners: BTreeMap<(HostId, u16), VecDeque<Socket>>,
     connections: u64,
@@ -57,7 +58,11 @@ pub(super) struct Net {
 
 impl Net {
     pub(super) fn register(&mut self, id: HostId, host: &Host) {
-        self.owners.extend(host.interfaces.iter().map(|(interface, network)| ((*network, interface.address), id)));
+        for (interface, network) in &host.interfaces {
+            let owners = self.owners.entry((*network, interface.address)).or_default();
+            owners.retain(|owner| *owner != id);
+            owners.push(id);
+        }
     }
 }
 
@@ -175,7 +180,7 @@ impl World {
         let socket = Socket(self.net.connections, false);
         let route = self.route(host, to);
         let (local, network) = route.map_or((to, u32::MAX), |(local, network, _)| (local, network));
-        let is_dialled_link = conn.is_some() && to.port() == self.host(host).config.port;
+        let is_dialled_link = conn.is_some() && self.machines.iter().any(|it| it.host.config.port == to.port());
         self.net.ends.insert(socket, End::new(host, conn, local, network, is_dialled_link));
         if let Some(conn) = conn {
             let conns = &mut self.machines[host.0].conns;
@@ -219,7 +224,9 @@ impl World {
         });
         let port = 32768 + (self.net.connections % 32768) as u16;
         let routes = interfaces.filter_map(|&(own, network)| {
-            let owner = if own.address == to.ip() { host } else { *self.net.owners.get(&(network, to.ip()))? };
+            let owners = self.net.owners.get(&(network, to.ip()))?.iter().copied();
+            let is_listening = |owner: HostId| self.host(owner).config.port == to.port();
+            let owner = owners.max_by_key(|&owner| (is_listening(owner), owner == host && own.address == to.ip()))?;
             Some((scoped(own, own.address, port), network, owner))
         });
         routes.min_by_key(|(.., owner)| *owner != host)

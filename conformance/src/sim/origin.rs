@@ -1,5 +1,6 @@
 //! The origin server, behind a line that all hosts share, and a tracker.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
@@ -16,6 +17,10 @@ const CHUNK: u64 = 64 << 10;
 pub struct Origin {
     /// What it serves; a 404 without one.
     pub file: Option<File>,
+    /// What a torrent's further web seeds serve, in the same way. The first is `file`.
+    pub mirrors: Vec<Option<File>>,
+    /// How long it takes to begin any answer, beyond the round trip.
+    pub delay: Duration,
     /// Bytes a second, for all hosts together.
     pub rate: u64,
     /// Whether it honours Range.
@@ -36,6 +41,8 @@ pub struct Origin {
     pub plain_downloads: Vec<Transfer>,
     /// What any tracker answers.
     pub tracker_reply: Vec<u8>,
+    /// The trackers that answer otherwise, by the start of their URL. `None` cannot be reached.
+    pub other_trackers: BTreeMap<String, Option<Vec<u8>>>,
     /// The URLs that trackers have been asked for.
     pub announces: Vec<String>,
     free_at: Instant,
@@ -49,11 +56,17 @@ impl Origin {
 
     /// The content ID that `file` has as a version of the URL.
     pub fn version_id(file: &File) -> Id {
-        Id::of_version(Self::name(), validator_of(file).as_bytes(), file.bytes().len() as u64)
+        Self::version_of(Self::name(), file)
     }
 
-    fn serving(&self) -> Result<&File, OriginFault> {
-        if self.is_up { self.file.as_ref().ok_or(OriginFault::NotFound) } else { Err(OriginFault::Unreachable) }
+    /// The same for another name, which the one server answers alike.
+    pub fn version_of(name: Id, file: &File) -> Id {
+        Id::of_version(name, validator_of(file).as_bytes(), file.bytes().len() as u64)
+    }
+
+    fn serving(&self, web_seed: usize) -> Result<&File, OriginFault> {
+        let file = web_seed.checked_sub(1).map_or(&self.file, |mirror| &self.mirrors[mirror]);
+        if self.is_up { file.as_ref().ok_or(OriginFault::NotFound) } else { Err(OriginFault::Unreachable) }
     }
 }
 
@@ -62,6 +75,8 @@ impl Default for Origin {
     fn default() -> Self {
         Self {
             file: None,
+            mirrors: Vec::new(),
+            delay: Duration::ZERO,
             rate: 12_500_000,
             has_ranges: true,
             has_validator: true,
@@ -72,6 +87,7 @@ impl Default for Origin {
             sent: 0,
             plain_downloads: Vec::new(),
             tracker_reply: Vec::new(),
+            other_trackers: BTreeMap::new(),
             announces: Vec::new(),
             free_at: Instant::ZERO,
         }
@@ -85,8 +101,8 @@ fn validator_of(file: &File) -> String {
 impl World {
     pub(super) fn probe(&mut self, host: HostId, job: Job) {
         self.origin.requests += 1;
-        self.later_on(host, ROUND_TRIP, move |world| {
-            let answer = world.origin.serving().map(|file| {
+        self.later_on(host, ROUND_TRIP + self.origin.delay, move |world| {
+            let answer = world.origin.serving(0).map(|file| {
                 let mut probe = Probe::default();
                 probe.length = Some(file.bytes().len() as u64);
                 probe.validator = world.origin.has_validator.then(|| validator_of(file));
@@ -106,7 +122,13 @@ impl World {
         validator: Option<String>,
     ) {
         self.origin.requests += 1;
-        self.later_on(host, ROUND_TRIP, move |world| {
+        let delay = self.origin.delay;
+        let Some(node) = &mut self.machines[host.0].node else { return };
+        let web_seed = node.origin_of(job);
+        if !delay.is_zero() {
+            node.handle_origin_waiting(self.now, job, delay);
+        }
+        self.later_on(host, ROUND_TRIP + delay, move |world| {
             if world.now < world.origin.busy_until {
                 let pause = world.origin.busy_until - world.now;
                 world.with(host, |node, now| node.handle_origin_waiting(now, job, pause));
@@ -118,7 +140,7 @@ impl World {
             };
             match world
                 .origin
-                .serving()
+                .serving(web_seed)
                 .and_then(|file| Some(file).filter(is_same).ok_or(OriginFault::Changed))
                 .cloned()
             {
@@ -135,10 +157,11 @@ impl World {
     }
 
     pub(super) fn ask_tracker(&mut self, host: HostId, job: Job, url: String) {
-        self.origin.announces.push(url);
+        self.origin.announces.push(url.clone());
         self.later_on(host, ROUND_TRIP, move |world| {
-            let reply = world.origin.tracker_reply.clone();
-            world.with(host, |node, now| node.handle_tracker(now, job, Ok(&reply)));
+            let other = world.origin.other_trackers.iter().find(|(start, _)| url.starts_with(*start));
+            let reply = other.map_or(Some(world.origin.tracker_reply.clone()), |(_, reply)| reply.clone());
+            world.with(host, |node, now| node.handle_tracker(now, job, reply.as_deref().ok_or("no route")));
         });
     }
 
@@ -158,8 +181,13 @@ impl World {
             let bytes = &file.bytes()[range.start as usize..end as usize];
             let goes_on = machine.node.as_mut().is_some_and(|node| {
                 node.handle_origin_data(world.now, job, range.start, bytes, |write, bytes| {
-                    machine.stores.entry(write.transfer).and_modify(|store| store.write(write.offset, bytes));
-                    writes.push((write, bytes.len()));
+                    machine
+                        .stores
+                        .get_mut(&write.transfer)
+                        .expect("a write is for a transfer")
+                        .write(write.offset, bytes);
+                    // The window does not cover the origin's bytes.
+                    writes.push((write, 0));
                 })
             });
             world.finish_writes(host, writes);

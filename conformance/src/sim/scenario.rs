@@ -52,6 +52,8 @@ enum Kind {
     Link,
     Url,
     Sha256,
+    /// Every other host gives the URL's SHA-256.
+    Mixed,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -60,6 +62,8 @@ struct Role {
     lies: bool,
     uplink: u64,
     upload_slots: usize,
+    #[serde(default)]
+    asks_before_probe: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,7 +90,7 @@ impl Scenario {
             late_polls: sometimes(50) as u8,
             splits: sometimes(50) as u8,
         };
-        let kind = [Kind::Link, Kind::Link, Kind::Url, Kind::Sha256][rng.usize(..4)];
+        let kind = [Kind::Link, Kind::Link, Kind::Url, Kind::Sha256, Kind::Mixed][rng.usize(..5)];
         let (length, piece_length) = match kind {
             Kind::Link => (rng.usize(..1 << 20), [1000, 16 << 10, 40_000, 256 << 10][rng.usize(..4)]),
             _ => (rng.usize(..7 << 20), Layout::DEFAULT_PIECE_LENGTH),
@@ -97,6 +101,7 @@ impl Scenario {
             lies: host > 0 && rng.u8(..6) == 0,
             uplink: [125_000_000, 125_000_000, 12_500_000, 1_000_000][rng.usize(..4)],
             upload_slots: [16, 16, 1][rng.usize(..3)],
+            asks_before_probe: rng.bool(),
         };
         let hosts = (0..count).map(role).collect();
         let mut steps: Vec<_> = (0..count).map(|host| (rng.u64(..3) * rng.u64(..100), Step::Start(host))).collect();
@@ -197,21 +202,23 @@ impl Scenario {
         world.start(host);
         let group = world.join(host, OFFICE);
         let (digest, name) = (file.sha256(), Origin::name());
+        let kind = if self.kind == Kind::Mixed && host.0.is_multiple_of(2) { Kind::Sha256 } else { self.kind };
         if role.holds {
-            let content = match self.kind {
+            let content = match kind {
                 Kind::Link => file.torrent().clone(),
-                Kind::Url => file.under(Origin::version_id(file)),
+                Kind::Url | Kind::Mixed => file.under(Origin::version_id(file)),
                 Kind::Sha256 => file.under(Id::of_sha256(&digest)),
             };
             world.share_as(host, file, content, Some(group), None);
             return;
         }
-        let mut fetch = Fetch::new(match self.kind {
+        let mut fetch = Fetch::new(match kind {
             Kind::Link => Wanted::InfoHash(file.torrent().id()),
-            Kind::Url => Wanted::Name(name),
+            Kind::Url | Kind::Mixed => Wanted::Name(name),
             Kind::Sha256 => Wanted::Sha256 { digest, name: Some(name) },
         });
         (fetch.groups, fetch.origin) = (vec![group], self.kind != Kind::Link);
+        fetch.ask_before_probe = role.asks_before_probe;
         *download = Some(match *download {
             Some(earlier) => world.resume(earlier, fetch),
             None => world.fetch(host, file, fetch),

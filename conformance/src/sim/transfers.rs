@@ -36,6 +36,7 @@ impl World {
         group: Option<Id>,
         swarm: Option<Swarm>,
     ) -> Transfer {
+        self.shared.push((content.id(), file.sha256()));
         let node = self.machines[host.0].node.as_mut().expect("the node runs");
         let id = node.share(self.now, content, group, swarm).expect("the node can share");
         self.add_store(host, id, Store::whole(file))
@@ -107,13 +108,17 @@ impl World {
         self.node(transfer.host).and_then(|node| node.progress(transfer.id)).unwrap_or_default()
     }
 
-    /// Complete must mean right, unless a bare URL has trusted a member.
+    /// Complete must mean right, unless a bare URL has trusted a member who shares a forgery.
     pub(super) fn check_event(&self, host: HostId, event: &Event) {
         let Event::Complete { transfer: id } = *event else { return };
-        let (store, progress) = (&self.machines[host.0].stores[&id], self.progress(Transfer { host, id }));
-        assert!(store.is_right() || (store.follows_origin && progress.lan_bytes > 0), "{host:?} completed wrongly");
+        let store = &self.machines[host.0].stores[&id];
+        let version = Origin::version_id(&store.expected);
+        let is_forged = self.shared.iter().any(|(id, sha256)| *id == version && *sha256 != store.expected.sha256());
+        assert!(store.is_right() || (store.follows_origin && is_forged), "{host:?} completed wrongly");
+        // A transfer that was removed before its event was polled has no counts any more.
+        let Some(progress) = self.node(host).and_then(|node| node.progress(id)) else { return };
         let counted = progress.lan_bytes + progress.origin_bytes + progress.reused_bytes;
-        assert!(progress.length.is_none_or(|length| length == counted), "the counts of {host:?} are {progress:?}");
+        assert_eq!(progress.length, Some(counted), "the counts of {host:?} are {progress:?}");
     }
 
     fn fetch_into(&mut self, host: HostId, store: Store, fetch: Fetch) -> Transfer {

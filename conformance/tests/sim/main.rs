@@ -3,7 +3,9 @@
 mod discovery;
 mod faults;
 mod i2p;
+mod one_copy;
 mod origin;
+mod privacy;
 mod puppet;
 mod scale;
 mod transfer;

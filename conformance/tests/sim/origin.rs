@@ -45,11 +45,11 @@ pub fn kill_those_at_the_origin(world: &mut World, downloads: &mut Vec<Transfer>
     claimants.iter().for_each(|download| world.kill(download.host));
 }
 
-fn plain_time(file: &File) -> f64 {
+pub fn plain_time(file: &File) -> f64 {
     file.bytes().len() as f64 / 12.5e6 + 0.02
 }
 
-fn holder(world: &mut World, file: &File, uplink: u64) -> HostId {
+pub fn holder(world: &mut World, file: &File, uplink: u64) -> HostId {
     let host = world.add_member_with(|host| host.uplink = uplink);
     let mut content = file.under(Origin::version_id(file));
     let seen = world.now().as_micros() / 1_000_000;
@@ -59,12 +59,12 @@ fn holder(world: &mut World, file: &File, uplink: u64) -> HostId {
     host
 }
 
-fn by_sha256(file: &File) -> impl FnOnce(&mut Fetch) + use<> {
+pub fn by_sha256(file: &File) -> impl FnOnce(&mut Fetch) + use<> {
     let digest = file.sha256();
     move |fetch| fetch.wanted = Wanted::Sha256 { digest, name: Some(Origin::name()) }
 }
 
-fn reason(world: &World, download: Transfer) -> Option<OriginReason> {
+pub fn reason(world: &World, download: Transfer) -> Option<OriginReason> {
     let reasons = world.events(download.host).filter_map(|event| match event {
         Event::UsingOrigin { reason, .. } => Some(*reason),
         _ => None,
@@ -432,4 +432,63 @@ fn a_finished_download_waits_for_those_who_take_from_it() {
     assert!(!is_quiet(&world));
     finish(&mut world, &[second]);
     assert!(world.run_until(secs(0.01), is_quiet));
+}
+
+#[test]
+fn a_version_from_the_future_ranks_last() {
+    let (old, new) = (File::random(1, MIB, PIECE), File::random(2, MIB, PIECE));
+    let mut world = World::new(23).without_record_ciphers();
+    for (file, seen) in [(&old, 365 * 86_400), (&new, 1000)] {
+        let host = world.add_member();
+        let mut content = file.under(Origin::version_id(file));
+        content.version = Some((Origin::name(), Version { content: content.id(), length: MIB as u64, seen }));
+        world.share_as(host, file, content, Some(World::office()), None);
+    }
+    let host = world.add_member();
+    let download = world.fetch_url(host, &new, |fetch| (fetch.origin, fetch.unix_time) = (false, Some(990)));
+    finish(&mut world, &[download]);
+    let demand = world.node(host).unwrap().demand(download.id);
+    assert_eq!(demand.versions.iter().map(|version| version.seen).collect::<Vec<_>>(), [1000, 365 * 86_400]);
+}
+
+fn from_web_seeds(world: &mut World, file: &File) -> Transfer {
+    let (host, count) = (world.add_member(), 1 + world.origin.mirrors.len());
+    world.fetch_url(host, file, |it| (it.wanted, it.web_seeds) = (Wanted::Torrent(file.torrent().clone()), count))
+}
+
+fn with_wrong_byte(file: &File, offset: usize) -> File {
+    let mut bytes = file.bytes().to_vec();
+    bytes[offset] ^= 1;
+    File::new(bytes, file.torrent().layout().piece_length())
+}
+
+fn discarded(world: &World, download: Transfer) -> usize {
+    world.events(download.host).filter(|it| matches!(it, Event::BadSource { source: Source::Origin, .. })).count()
+}
+
+#[test]
+fn only_the_web_seed_that_gave_a_wrong_piece_is_discarded() {
+    let file = File::random(1, 4 * MIB, 65536);
+    for disk_ms in [0, 200] {
+        let mut world = serving(24, &with_wrong_byte(&with_wrong_byte(&file, MIB), MIB + 65536));
+        world.faults.disk_ms = disk_ms;
+        world.origin.mirrors = vec![None, Some(file.clone())];
+        let download = from_web_seeds(&mut world, &file);
+        finish(&mut world, &[download]);
+        assert_eq!(discarded(&world, download), 1);
+    }
+}
+
+#[test]
+fn a_piece_from_two_web_seeds_does_not_discard_the_second() {
+    let file = File::random(1, 4 * MIB, PIECE);
+    let mut world = serving(25, &with_wrong_byte(&file, 0));
+    world.origin.mirrors = vec![Some(file.clone())];
+    let download = from_web_seeds(&mut world, &file);
+    assert!(world.run_until(secs(1.0), |world| world.progress(download).pending_bytes > 0));
+    world.origin.is_up = false;
+    assert!(world.run_until(secs(1.0), |world| world.origin.requests == 2));
+    world.origin.is_up = true;
+    finish(&mut world, &[download]);
+    assert_eq!(discarded(&world, download), 0);
 }

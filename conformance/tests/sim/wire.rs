@@ -341,3 +341,24 @@ fn nodes_meet_by_address_by_tracker_and_by_local_discovery_and_not_otherwise() {
         assert_eq!(events, if way == 1 { vec!["started", "completed", "stopped"] } else { vec![] });
     }
 }
+
+#[test]
+fn metadata_may_come_in_any_order() {
+    let (mut world, file) = (World::new(18), File::random(1, 20_000 * 16, 16));
+    let host = node(&mut world, |_| {});
+    let download = leech(&mut world, host, &file, Wanted::InfoHash(file.torrent().id()), Swarm::default());
+    let (mut seed, info) = (Puppet::dial(&mut world, host, &file, true), file.torrent().info().unwrap());
+    let hello = format!("d1:md11:ut_metadatai3ee13:metadata_sizei{}ee", info.len());
+    seed.say(&mut world, &[Extended { id: 0, payload: Part::whole(hello.as_bytes()) }, HaveAll]);
+    for _ in 0..4 {
+        seed.wait(&mut world, 0.01);
+        let asked = String::from_utf8(take(&mut seed.extended)).unwrap();
+        for (piece, bytes) in info.chunks(16384).enumerate().rev() {
+            if asked.contains(&format!("d8:msg_typei0e5:piecei{piece}ee")) {
+                let head = format!("d8:msg_typei1e5:piecei{piece}e10:total_sizei{}ee", info.len());
+                seed.say(&mut world, &[Extended { id: 1, payload: Part::whole(&[head.as_bytes(), bytes].concat()) }]);
+            }
+        }
+    }
+    assert_eq!(world.node(host).unwrap().content(download.id), Some(file.torrent()));
+}

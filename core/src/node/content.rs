@@ -18,6 +18,7 @@ pub struct Content {
     bytes: Vec<u8>,
     /// Where the hashes start in an info dictionary.
     torrent: Option<usize>,
+    is_private: bool,
     /// The key of a name, such as a URL, and the version of it that this content is. A node
     /// publishes that only if the version's content ID is this content's own.
     pub version: Option<(Id, Version)>,
@@ -32,6 +33,7 @@ impl Content {
             id: parsed.info_hash(),
             layout: parsed.layout(),
             torrent: Some(hashes_at),
+            is_private: parsed.is_private(),
             bytes: info,
             version: None,
         })
@@ -41,7 +43,7 @@ impl Content {
     /// layout, end to end. `None` if they are not one for each piece.
     pub fn file(id: Id, length: u64, hashes: Vec<u8>) -> Option<Self> {
         let layout = Layout::standard(length).ok().filter(|layout| layout.pieces() as usize * 20 == hashes.len())?;
-        Some(Self { id, layout, bytes: hashes, torrent: None, version: None })
+        Some(Self { id, layout, bytes: hashes, torrent: None, is_private: false, version: None })
     }
 
     /// The content ID.
@@ -65,8 +67,19 @@ impl Content {
         &self.bytes[self.torrent.unwrap_or(0)..].as_chunks().0[..self.layout.pieces() as usize]
     }
 
+    pub(super) fn is_private(&self) -> bool {
+        self.is_private
+    }
+
     pub(super) fn unhashed(id: Id, layout: Layout) -> Self {
-        Self { id, layout, bytes: alloc::vec![0; layout.pieces() as usize * 20], torrent: None, version: None }
+        Self {
+            id,
+            layout,
+            bytes: alloc::vec![0; layout.pieces() as usize * 20],
+            torrent: None,
+            is_private: false,
+            version: None,
+        }
     }
 
     pub(super) fn learn_hash(&mut self, piece: u32, hash: [u8; 20]) {
@@ -87,8 +100,8 @@ pub enum Wanted {
     InfoHash(Id),
     /// The current version of the [name](Id::of_name) with this key.
     Name(Id),
-    /// The file with this SHA-256. It is shared even if the origin calls it private. The key of its
-    /// `name`, if any, lets it be recorded as a version of that.
+    /// The file with this SHA-256. With the key of its `name`, it also trades with those who
+    /// fetch that name's current version. A private one takes from the group, and offers nothing.
     Sha256 { digest: [u8; 32], name: Option<Id> },
 }
 

@@ -43,6 +43,8 @@ pub(super) enum Order {
     Detach(ConnId, TransferId),
     /// The peer is at fault, and the whole connection must go.
     Refuse(ConnId, Refused),
+    /// The peer has begun to want pieces. It must hear of our load before blocks fill its socket.
+    Greet(ConnId, TransferId),
     /// Ask the group who holds it.
     Look(TransferId),
     /// Nobody seems to: perhaps we do not know everyone.
@@ -76,6 +78,9 @@ pub(super) struct Context {
     /// Interested peers that found no upload slot, when they were last counted.
     pub(super) waiting_for_slots: usize,
     pub(super) rechoke_at: Option<Instant>,
+    /// Whether any peer may want pieces, and when those were last told of our load.
+    pub(super) is_uploading: bool,
+    pub(super) loads_reported: Instant,
     /// Whether any member is known.
     pub(super) has_neighbours: bool,
     rng: ChaCha20Rng,
@@ -100,6 +105,8 @@ impl Context {
             unchoked: 0,
             waiting_for_slots: 0,
             rechoke_at: None,
+            is_uploading: false,
+            loads_reported: now,
             has_neighbours: false,
             rng: ChaCha20Rng::from_seed(seed),
             serial: 0,

@@ -89,10 +89,15 @@ impl Node {
     /// Opening a channel is how one asks whether a member holds the content.
     pub(super) fn ask(&mut self, conn: ConnId, id: TransferId) {
         let Some((member, transfer)) = self.members.get_mut(&conn).zip(self.transfers.get(&id)) else { return };
-        let Some(content) = transfer.key().filter(|_| transfer.wants_peers(&self.cx)) else { return };
+        if !transfer.wants_peers(&self.cx) {
+            return;
+        }
         let shared = |slot: &Slot| self.groups.get(*slot).is_some_and(|group| transfer.groups().contains(&group.id));
-        for group in member.groups().filter(shared).collect::<Vec<_>>() {
-            let is_taken = |slot: &ChannelSlot| slot.transfer == id && (slot.is_open || slot.group == group);
+        let asks = member.groups().filter(shared).flat_map(|group| transfer.keys().map(move |key| (group, key)));
+        for (group, content) in asks.collect::<Vec<_>>() {
+            let is_taken = |slot: &ChannelSlot| {
+                slot.transfer == id && (slot.is_open || (slot.group, slot.content) == (group, content))
+            };
             if member.channels.iter().any(is_taken) || member.channels.len() >= MAX_CHANNELS {
                 continue;
             }
@@ -250,12 +255,13 @@ impl Node {
             number: slot.number,
             source: Source::Member(link.contact),
             group: Some(group),
+            is_alias: transfer.key() != Some(slot.content),
             fast: true,
             extended: true,
             big_blocks: link.cipher.sealer.max_record() >= MAX_RECORD,
             own_seed: FastSeed::of_node(&self.cx.id),
         };
-        let fits = transfer.key() == Some(slot.content) && transfer.groups().contains(&group);
+        let fits = transfer.answers_to(&slot.content) && transfer.groups().contains(&group);
         (fits && transfer.admits(&self.cx, &terms) && transfer.agrees_with(&mut self.cx, layout)).then(|| {
             transfer.add_channel(&mut self.cx, terms);
             // Other Opens for the same transfer, in other groups, no longer matter.

@@ -25,6 +25,8 @@ pub(super) struct Member {
     pub(super) channels: Vec<ChannelSlot>,
     /// Our Kademlia requests in flight.
     pub(super) requests: u32,
+    /// Bytes of content sent since the last report of our load.
+    pub(super) uploaded: u64,
     pub(super) rpc_lease: Option<Lease>,
     pub(super) download_lease: Option<Lease>,
     /// Whether it has been silent for so long that its deadline is that of a Ping.
@@ -91,6 +93,7 @@ impl Member {
             held: Vec::new(),
             channels: Vec::new(),
             requests: 0,
+            uploaded: 0,
             rpc_lease: None,
             download_lease: None,
             suspect: false,

@@ -229,6 +229,7 @@ impl Node {
                     self.review_leases();
                 }
             }
+            Order::Greet(conn, transfer) => self.greet_taker(conn, transfer),
             Order::Look(transfer) => self.look_for(transfer),
             Order::Seek => self.start_search_by_multicast(),
             Order::Index(key, transfer) => _ = self.index.insert((key, transfer)),

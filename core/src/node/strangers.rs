@@ -133,7 +133,17 @@ impl Node {
             (None, local) => local.map(|local| FastSeed::of_ip(local.ip())),
         };
         let (fast, extended, own_seed) = (handshake.fast, handshake.extended, own_seed.unwrap_or(FastSeed([0; 4])));
-        let terms = Terms { conn, number: 0, source, group: None, fast, extended, big_blocks: false, own_seed };
+        let terms = Terms {
+            conn,
+            number: 0,
+            source,
+            group: None,
+            is_alias: false,
+            fast,
+            extended,
+            big_blocks: false,
+            own_seed,
+        };
         if !transfer.admits(&self.cx, &terms) {
             return Err(Refused::Limit("channels"));
         }

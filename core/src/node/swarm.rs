@@ -16,7 +16,6 @@ use crate::Instant;
 use crate::bt::lsd;
 use crate::bt::priority::priority;
 use crate::bt::tracker::{self, Reply};
-use crate::torrent::Info;
 
 const MAX_CANDIDATES: usize = 256;
 const MAX_TRACKERS: usize = 16;
@@ -32,6 +31,8 @@ pub(super) struct Outreach {
     trackers: Vec<Tracker>,
     /// When to announce by BEP 14, if ever.
     lsd_at: Option<Instant>,
+    /// Whether the torrent is known to be private. Then only the first tracker is asked (BEP 27).
+    is_private: bool,
 }
 
 struct Candidate {
@@ -116,6 +117,7 @@ impl Node {
         let tracker = |url| Tracker { url, next: now, failures: 0, asking: None, told_complete: None };
         let mut outreach = Outreach {
             candidates: Vec::new(),
+            is_private: false,
             trackers: swarm.trackers.into_iter().filter(is_usable).take(MAX_TRACKERS).map(tracker).collect(),
             lsd_at: (swarm.local_discovery && !on_i2p).then_some(now),
         };
@@ -161,6 +163,7 @@ impl Node {
         }
         for id in self.swarms.keys().copied().collect::<Vec<_>>() {
             if self.transfers.get(&id).is_some_and(|transfer| transfer.key().is_some()) {
+                self.notice_privacy(id);
                 self.announce_locally(id);
                 self.ask_trackers(id);
                 self.dial_candidates(id);
@@ -203,6 +206,31 @@ impl Node {
         }
     }
 
+    fn notice_privacy(&mut self, id: TransferId) {
+        let is_private =
+            self.transfers.get(&id).and_then(|it| it.content()).is_some_and(|content| content.is_private());
+        let Some(outreach) = self.swarms.get_mut(&id).filter(|it| is_private && !it.is_private) else { return };
+        (outreach.is_private, outreach.lsd_at) = (true, None);
+        let working = outreach.trackers.iter().position(|tracker| tracker.failures == 0).unwrap_or(0);
+        outreach.trackers.rotate_left(working);
+        self.start_swarm_over(id);
+    }
+
+    /// Drops every peer that we were not given, and asks the first tracker for new ones.
+    fn start_swarm_over(&mut self, id: TransferId) {
+        let Some(outreach) = self.swarms.get_mut(&id) else { return };
+        outreach.candidates.retain(|candidate| candidate.is_given);
+        for tracker in &mut outreach.trackers {
+            (tracker.asking, tracker.told_complete) = (None, None);
+            if tracker.failures == 0 {
+                tracker.next = self.cx.after(Duration::ZERO);
+            }
+        }
+        let is_given = |conn: &ConnId| outreach.candidates.iter().any(|candidate| candidate.conn == Some(*conn));
+        let others = self.strangers.iter().filter(|(conn, it)| it.transfer == Some(id) && !is_given(conn));
+        others.map(|(conn, _)| *conn).collect::<Vec<_>>().into_iter().for_each(|conn| self.close(conn));
+    }
+
     fn lsd_cookie(&self) -> u32 {
         u32::from_be_bytes(self.peer_id.as_chunks().0[4])
     }
@@ -211,10 +239,6 @@ impl Node {
         let cookie = self.lsd_cookie();
         let Some((outreach, transfer)) = self.swarms.get_mut(&id).zip(self.transfers.get(&id)) else { return };
         if !self.cx.fires(&mut outreach.lsd_at) {
-            return;
-        }
-        let info = transfer.content().and_then(|content| Info::parse(content.info()?).ok());
-        if info.is_some_and(Info::is_private) {
             return;
         }
         outreach.lsd_at = Some(self.cx.after(LSD_PAUSES[usize::from(transfer.is_complete())]));
@@ -246,7 +270,9 @@ impl Node {
     }
 
     fn ask_trackers(&mut self, id: TransferId) {
-        for place in 0..self.swarms.get(&id).map_or(0, |outreach| outreach.trackers.len()) {
+        for place in
+            0..self.swarms.get(&id).map_or(0, |it| it.trackers.len().min(if it.is_private { 1 } else { usize::MAX }))
+        {
             let Some((outreach, transfer)) = self.swarms.get(&id).zip(self.transfers.get(&id)) else { return };
             let (tracker, is_complete) = (&outreach.trackers[place], transfer.is_complete());
             let event = match tracker.told_complete {
@@ -286,6 +312,11 @@ impl Node {
             Err(reason) => {
                 tracker.failures = tracker.failures.saturating_add(1);
                 tracker.next = self.cx.after_about(backoff(tracker.failures, 1800));
+                if outreach.is_private && outreach.trackers.len() > 1 {
+                    outreach.trackers.rotate_left(1);
+                    self.cx.after(Duration::ZERO);
+                    self.start_swarm_over(id);
+                }
                 return self.cx.notify(Event::TrackerFailed { transfer: id, reason });
             }
         };

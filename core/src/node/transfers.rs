@@ -1,7 +1,9 @@
 //! Starting, finding and ending transfers, and sharing the upload slots among them.
 
 use alloc::boxed::Box;
+use alloc::collections::BTreeMap;
 use alloc::vec::Vec;
+use core::net::IpAddr;
 use core::ops::Range;
 use core::time::Duration;
 
@@ -9,6 +11,8 @@ use super::transfer::Transfer;
 use super::{ConnId, Content, Demand, Error, Fetch, Job, Node, Progress, Swarm, TransferId};
 use crate::kad::Version;
 use crate::{Id, Instant};
+
+const LOAD_INTERVAL: Duration = Duration::from_millis(200);
 
 impl Node {
     /// Serves content that the driver has stored whole: to a group, to a swarm, or to both. Only a
@@ -59,7 +63,7 @@ impl Node {
         self.transfers.get(&transfer)?.content()
     }
 
-    /// The group to which a transfer is served. A private download has none, and nor has one that
+    /// The group to which a transfer is served. A private download or torrent has none, and nor has one that
     /// is still asking several.
     pub fn group_of(&self, transfer: TransferId) -> Option<Id> {
         self.transfers.get(&transfer)?.group()
@@ -83,7 +87,7 @@ impl Node {
 
     /// The transfer that best serves `content` to the members of `group`.
     pub(super) fn holding(&self, group: Id, content: &Id) -> Option<TransferId> {
-        let served = self.indexed(content).filter(|(_, it)| it.key() == Some(*content) && it.group() == Some(group));
+        let served = self.indexed(content).filter(|(_, it)| it.answers_to(content) && it.group() == Some(group));
         served.max_by_key(|(_, transfer)| transfer.is_complete()).map(|(id, _)| id)
     }
 
@@ -133,6 +137,45 @@ impl Node {
             self.rechoke();
         }
         self.review_leases();
+        self.report_loads();
+    }
+
+    /// Tells downloads that share our line to one machine how fast that is in all. Each alone would
+    /// take its own share for a slow holder.
+    fn report_loads(&mut self) {
+        let elapsed = self.cx.now - self.cx.loads_reported;
+        if !self.cx.is_uploading || !self.cx.is_due(self.cx.loads_reported + LOAD_INTERVAL) {
+            return;
+        }
+        self.cx.loads_reported = self.cx.now;
+        let mut machines = BTreeMap::<IpAddr, (u64, Vec<(TransferId, ConnId)>)>::new();
+        for (&conn, member) in &mut self.members {
+            let (sent, takers) = machines.entry(member.socket.remote.ip()).or_default();
+            *sent += core::mem::take(&mut member.uploaded);
+            let open = member
+                .channels
+                .iter()
+                .filter(|slot| self.transfers.get(&slot.transfer).is_some_and(|it| it.is_wanted_on(conn)));
+            takers.extend(open.map(|slot| (slot.transfer, conn)));
+        }
+        self.cx.is_uploading = machines.values().any(|(_, takers)| !takers.is_empty());
+        self.cx.after(LOAD_INTERVAL);
+        for (sent, takers) in machines.into_values().filter(|(_, takers)| takers.len() > 1) {
+            let rate = (u128::from(sent) * 1_000_000 / elapsed.as_micros()).try_into().unwrap_or(u32::MAX);
+            let count = takers.len().try_into().unwrap_or(u32::MAX);
+            for (id, conn) in takers {
+                self.transfers.entry(id).and_modify(|transfer| transfer.send_load(&mut self.cx, conn, count, rate));
+            }
+        }
+    }
+
+    pub(super) fn greet_taker(&mut self, conn: ConnId, id: TransferId) {
+        let Some(machine) = self.members.get(&conn).map(|member| member.socket.remote.ip()) else { return };
+        let links = self.members.values().filter(|member| member.socket.remote.ip() == machine);
+        let count = links.map(|member| member.channels.len()).sum::<usize>() as u32;
+        if let Some(transfer) = self.transfers.get_mut(&id).filter(|_| count > 1) {
+            transfer.send_load(&mut self.cx, conn, count, 0);
+        }
     }
 
     fn new_transfer(&mut self, groups: &[Id]) -> Result<TransferId, Error> {

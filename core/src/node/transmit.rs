@@ -79,6 +79,7 @@ impl Node {
         let (place, slot, upload) = open.find_map(|(place, slot)| {
             Some((place, *slot, self.transfers.get_mut(&slot.transfer)?.poll_upload(&mut self.cx, conn, most)?))
         })?;
+        member.uploaded += upload.length as u64;
         member.channels.rotate_left(place + 1);
         if let Some(hash) = upload.vouch {
             length += Frame::Vouch { channel: slot.number, piece: upload.piece, hash }.encode(record)?;

@@ -53,6 +53,8 @@ pub(super) struct Active {
     pub(super) from_origin: u32,
     /// The first web seed that gave any of it.
     pub(super) web_seed: Option<usize>,
+    /// Whether any of it came under the file's digest, and so may be of another version than the origin's.
+    pub(super) is_unconfirmed: bool,
     /// The last entry also stands for any further peers.
     pub(super) from_peers: heapless::Vec<(SourceIndex, u32), 4>,
 }
@@ -123,6 +125,7 @@ impl Active {
         self.filled.fill(0);
         self.from_peers.clear();
         self.web_seed = None;
+        self.is_unconfirmed = false;
         (self.received, self.from_origin, self.cursor) = (0, 0, 0);
         (self.spoiled, self.vouch, self.verifying) = (false, None, None);
     }
@@ -185,6 +188,7 @@ impl ActiveList {
                 vouch: None,
                 from_origin: 0,
                 web_seed: None,
+                is_unconfirmed: false,
                 from_peers: heapless::Vec::new(),
             };
             self.pieces.insert(place, active);

@@ -31,6 +31,8 @@ pub(in crate::node) struct Terms {
     pub(in crate::node) number: u32,
     pub(in crate::node) source: Source,
     pub(in crate::node) group: Option<Id>,
+    /// Whether it was opened under the URL's version, by or with a download by SHA-256.
+    pub(in crate::node) is_alias: bool,
     pub(in crate::node) fast: bool,
     pub(in crate::node) extended: bool,
     pub(in crate::node) big_blocks: bool,
@@ -72,6 +74,8 @@ pub(super) struct Channel {
     /// Pieces that it has rejected, and until when it is not asked for them.
     pub(super) avoided: heapless::Vec<(u32, Instant), 4>,
     pub(super) account: Option<SourceIndex>,
+    /// How many downloads on our machine the peer serves, how fast in all, and when it said so.
+    pub(super) load: Option<(u32, u32, Instant)>,
 
     /// Its allowed-fast set, once that has been offered.
     pub(super) fast_set: Option<AllowedFast>,
@@ -167,7 +171,14 @@ impl Transfer {
         let mut config = PeerConfig::new(terms.fast, layout);
         (config.k, config.late_bitfields) = (cx.config.allowed_fast, terms.group.is_none());
         let mut outbox = Outbox { conn: terms.conn, bytes: Vec::new() };
-        let peer = Peer::new(config, &self.have.to_bitfield(pieces), |message| outbox.send(cx, message));
+        let mut shown = self.have.clone();
+        if terms.is_alias || self.origin.is_private {
+            self.have
+                .iter()
+                .filter(|piece| !self.shown().has(terms.is_alias, *piece))
+                .for_each(|it| _ = shown.remove(it));
+        }
+        let peer = Peer::new(config, &shown.to_bitfield(pieces), |message| outbox.send(cx, message));
         let has_room = cx.config.limits.window >= 16 * BIG_BLOCK as usize;
         let mut channel = Box::new(Channel {
             pace,
@@ -193,13 +204,14 @@ impl Transfer {
             benched: None,
             avoided: heapless::Vec::new(),
             account: None,
+            load: None,
             fast_set: None,
             sending: None,
             slot_since: cx.now,
             terms,
         });
         channel.introduce(cx, self.is_torrent(), self.content.as_ref(), self.is_complete());
-        if let Some(claim) = self.claims.best() {
+        if let Some(claim) = self.claims.best().filter(|_| !self.origin.is_private) {
             channel.send_frame(cx, |channel| Frame::Claim { channel, claim });
         }
         cx.channels += 1;

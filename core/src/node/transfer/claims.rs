@@ -10,6 +10,7 @@ use core::time::Duration;
 use heapless::HistoryBuf;
 
 use super::Transfer;
+use super::pace::bytes_in;
 use crate::link::{Claim, Frame};
 use crate::node::ConnId;
 use crate::node::context::Context;
@@ -24,6 +25,7 @@ pub(super) const ELECTION: Duration = Duration::from_millis(80);
 const MEMORY: Duration = Duration::from_secs(5);
 /// A claimant that is still below the starvation rate by then lets another try.
 const TRIAL: Duration = Duration::from_millis(1500);
+const LONG_WAIT: Duration = Duration::from_secs(10);
 /// Far more than one election brings.
 const MAX_CHANGES: u8 = 24;
 
@@ -64,6 +66,10 @@ impl Claims {
         self.own.is_some_and(|own| own.claim.seniority > 0)
     }
 
+    pub(super) fn is_handing_over(&self) -> bool {
+        self.is_capped && self.own.is_some()
+    }
+
     pub(super) fn withdraw(&mut self) {
         self.own = None;
     }
@@ -86,7 +92,7 @@ fn rank(claim: &Claim, content: &Id) -> (bool, u8, Reverse<Distance>) {
 
 impl Transfer {
     pub(in crate::node) fn handle_claim(&mut self, cx: &mut Context, from: ConnId, claim: Claim) {
-        let Some(key) = self.key.filter(|_| self.is_downloading() && claim.node != cx.id) else { return };
+        let Some(key) = self.keys().next().filter(|_| self.is_downloading() && claim.node != cx.id) else { return };
         let best = self.claims.best();
         let is_renewal = best.is_some_and(|best| best.node == claim.node);
         let is_news = match best {
@@ -103,6 +109,9 @@ impl Transfer {
             self.claims.is_capped = true;
         }
         self.claims.foreign = Some((claim, cx.now));
+        if claim.rate > 0 {
+            self.origin.reported_rate = Some(claim.rate.into());
+        }
         if !is_renewal {
             self.note_new_claimant(cx);
         }
@@ -114,9 +123,11 @@ impl Transfer {
 
     /// States our intent, unless a better claim stands. Gives the time from which we may act on it.
     pub(super) fn stand_for_election(&mut self, cx: &mut Context) -> Option<Instant> {
-        if self.claims.own.is_none() {
+        if self.origin.is_private {
+            return self.claims.foreign.is_none().then_some(cx.now);
+        } else if self.claims.own.is_none() {
             let claim = Claim { node: cx.id, beat: 0, seniority: 0, capped: self.claims.is_capped, rate: 0 };
-            let key = self.key?;
+            let key = self.keys().next()?;
             if self.claims.foreign().is_some_and(|best| rank(&best, &key) > rank(&claim, &key)) {
                 return None;
             }
@@ -130,10 +141,16 @@ impl Transfer {
 
     /// Renews our claim, if we have one.
     pub(super) fn beat(&mut self, cx: &mut Context) {
+        let (length, left) = (self.layout().map_or(0, |layout| layout.length()), self.bytes_left());
+        let begun =
+            self.active.iter().filter(|active| active.is_hungry()).map(|it| u64::from(it.from_origin)).sum::<u64>();
         let Some(own) = &mut self.claims.own else { return };
         if let Some(run) = &self.origin.run {
             let is_slow = self.origin.meter.get() < cx.config.starvation_rate.into() && !run.ignores_ranges;
-            self.claims.is_capped |= is_slow && self.origin.fetched > 0 && cx.now - run.since >= TRIAL;
+            let is_tried = run.first_byte.is_some_and(|at| cx.now - at >= TRIAL);
+            // A change of claimant costs the piece that is under way, so it must promise much and cost little.
+            let is_worth_it = left > bytes_in(LONG_WAIT, self.origin.meter.get()) && begun <= length / 100;
+            self.claims.is_capped |= is_slow && is_tried && is_worth_it;
             own.claim.seniority = 1 + (self.origin.fetched >> 16).saturating_add(1).ilog2() as u8;
         }
         self.claims.beats = self.claims.beats.saturating_add(1);
@@ -169,11 +186,14 @@ impl Transfer {
         self.claims.changes = if is_first_lately { 0 } else { self.claims.changes.saturating_add(1) };
         self.claims.changed = cx.now;
         if self.claims.changes < MAX_CHANGES {
-            self.clock.measure_anew(cx.now, false);
+            self.clock.measure_anew(cx.now, None);
         }
     }
 
     fn spread(&self, cx: &mut Context, claim: Claim, except: Option<ConnId>) {
+        if self.origin.is_private {
+            return;
+        }
         for channel in self.channels.values().filter(|channel| Some(channel.conn()) != except && !channel.has_all) {
             channel.send_frame(cx, |channel| Frame::Claim { channel, claim });
         }

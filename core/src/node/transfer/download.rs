@@ -18,6 +18,10 @@ use crate::{Instant, Layout};
 const TICK: Duration = Duration::from_millis(50);
 /// A gap this long means that we were suspended, which is not the peers' fault.
 const ASLEEP: Duration = Duration::from_secs(5);
+/// How long a peer's word on its load holds.
+const LOAD_LIFE: Duration = Duration::from_secs(10);
+/// Peers that will finish within this are left to it.
+const NEARLY_DONE: Duration = Duration::from_millis(1500);
 /// Pieces of an earlier attempt that are with the driver at once.
 const CHECKS_AT_ONCE: usize = 8;
 
@@ -33,6 +37,8 @@ pub(super) struct Clock {
     tick_at: Instant,
     /// Whether peers deliver too little to leave the origin alone.
     pub(super) is_starved: bool,
+    /// The last measurement without a claimant: our rate from peers, and that of this whole machine.
+    rates: Option<(u64, u64)>,
     /// Since `measured_from`: what peers have delivered, and what the claimant says it has fetched.
     measured_from: Instant,
     pub(super) from_peers: u64,
@@ -49,6 +55,7 @@ impl Clock {
             ticked: now,
             tick_at: now,
             is_starved: false,
+            rates: None,
             measured_from: now,
             from_peers: 0,
             from_claimant: 0,
@@ -65,8 +72,9 @@ impl Clock {
         cx.wake_at(at);
     }
 
-    pub(super) fn measure_anew(&mut self, now: Instant, is_starved: bool) {
-        (self.measured_from, self.from_peers, self.from_claimant, self.is_starved) = (now, 0, 0, is_starved);
+    pub(super) fn measure_anew(&mut self, now: Instant, rates: Option<(u64, u64)>) {
+        (self.measured_from, self.from_peers, self.from_claimant, self.is_starved) = (now, 0, 0, false);
+        self.rates = rates;
     }
 }
 
@@ -111,7 +119,8 @@ impl Transfer {
             self.drop_channels(cx, |_| true);
         }
         self.stop_fetching();
-        self.have = Bits::default();
+        self.leave_groups_if_private(cx, &content);
+        (self.have, self.unconfirmed) = Default::default();
         self.tally.clear_counts();
         let providers = if matches!(self.goal, Goal::Sha256 { .. }) { layout.pieces() } else { 0 };
         self.tally.providers = alloc::vec![Provider::EarlierAttempt; providers as usize];
@@ -132,7 +141,7 @@ impl Transfer {
                 continue;
             } else if is_torrent {
                 channel.introduce(cx, true, self.content.as_ref(), false);
-            } else {
+            } else if !self.origin.is_private {
                 let (length, piece_length) = (layout.length(), layout.piece_length());
                 channel.send_frame(cx, |channel| Frame::Accept { channel, length, piece_length });
             }
@@ -159,6 +168,9 @@ impl Transfer {
         asked.swap_remove(place);
         if hash == Some(content.hashes()[piece as usize]) {
             self.tally.reused += u64::from(content.layout().size(piece));
+            if matches!(self.goal, Goal::Sha256 { .. }) {
+                self.unconfirmed.insert(piece);
+            }
             self.gain(cx, piece, false);
         }
         self.check_on(cx);
@@ -210,7 +222,11 @@ impl Transfer {
         self.give_up_if_hopeless(cx);
     }
 
-    fn check_on(&mut self, cx: &mut Context) {
+    pub(super) fn check_on(&mut self, cx: &mut Context) {
+        // An earlier attempt's pieces may be private, which only the probe can say.
+        if self.awaits_probe_to_check() && self.origin.is_unanswered() {
+            return;
+        }
         let Some(layout) = self.layout() else { return };
         let Stage::Checking { job, left, cursor, asked } = &mut self.stage else { return };
         while asked.len() < CHECKS_AT_ONCE
@@ -229,7 +245,7 @@ impl Transfer {
         self.stage = Stage::Fetching;
         self.picker = Picker::new(layout.pieces(), &self.have);
         self.clock.progressed = cx.now;
-        self.clock.measure_anew(cx.now, false);
+        self.clock.measure_anew(cx.now, None);
         for channel in self.channels.values_mut() {
             channel.has.iter().for_each(|piece| self.picker.count_copy(piece, 1));
             channel.lacked = channel.has.iter().filter(|piece| !self.have.contains(*piece)).count() as u32;
@@ -284,14 +300,28 @@ impl Transfer {
     /// it fetches, in whole pieces.
     fn judge_starvation(&mut self, cx: &mut Context, elapsed: Duration) {
         let piece = self.layout().map_or(0, |layout| u64::from(layout.piece_length()));
+        let sharers = self.channels.values().filter(|it| it.is_useful()).map(|it| it.sharers()).max().unwrap_or(1);
         let clock = &mut self.clock;
         let span = cx.now - clock.measured_from;
         let floor = bytes_in(span, u64::from(cx.config.starvation_rate).max(self.origin.meter.get() / 4));
         let verdict = match self.claims.foreign() {
             // Our own disk is what holds things up.
             _ if cx.unwritten > cx.config.limits.window / 2 => Some(clock.is_starved),
-            None => (span >= Duration::from_secs(1)).then_some(clock.from_peers < floor),
+            None if span >= Duration::from_secs(1) * sharers => {
+                let own = clock.from_peers.saturating_mul(1000) / span.as_millis() as u64;
+                let loads = self.channels.values().filter(|it| it.is_useful()).filter_map(|it| it.load);
+                let fresh = loads.filter(|(.., at)| cx.now - *at.min(&clock.progressed) < LOAD_LIFE);
+                let shared = fresh.map(|(_, rate, _)| u64::from(rate)).sum();
+                clock.measure_anew(cx.now, Some((own, own.max(shared))));
+                return self.weigh_rates(cx);
+            }
+            None => None,
             Some(claim) => {
+                // The time that the origin takes to begin says nothing of the claimant.
+                if clock.from_claimant == 0 && claim.rate > 0 {
+                    (clock.measured_from, clock.from_claimant) = (cx.now, 1);
+                    return;
+                }
                 clock.from_claimant += bytes_in(elapsed, claim.rate.into());
                 let longest = Duration::from_secs(if claim.seniority == 0 { 3 } else { 60 });
                 let is_telling = span >= Duration::from_secs(2) && clock.from_claimant >= 4 * piece;
@@ -299,8 +329,29 @@ impl Transfer {
             }
         };
         if let Some(is_starved) = verdict {
-            clock.measure_anew(cx.now, is_starved);
+            clock.measure_anew(cx.now, None);
+            clock.is_starved = is_starved;
         }
+    }
+
+    /// The origin joins in when peers are slow, or when it is four times as fast. One that has not
+    /// been measured is hoped to be that, against a line below four times the starvation rate.
+    pub(super) fn weigh_rates(&mut self, cx: &Context) {
+        let Some((own, line)) = self.clock.rates else { return };
+        let slow = u64::from(cx.config.starvation_rate);
+        let is_outrun = match self.origin.rate(cx.now) {
+            Some(origin) => origin / 4 > own && (line == own || line < 4 * slow),
+            None => line < 4 * slow && !self.claims.is_capped,
+        };
+        let is_nearly_done = self.origin.run.is_none() && self.bytes_left() < bytes_in(NEARLY_DONE, own);
+        self.clock.is_starved = (line < slow || is_outrun) && !is_nearly_done;
+    }
+
+    pub(super) fn bytes_left(&self) -> u64 {
+        let Some(layout) = self.layout() else { return 0 };
+        let begun: u64 = self.active.iter().map(|piece| u64::from(piece.received())).sum();
+        let held = u64::from(self.have.count()) * u64::from(layout.piece_length());
+        layout.length().saturating_sub(held + begun)
     }
 
     fn give_up_if_hopeless(&mut self, cx: &mut Context) {

@@ -8,12 +8,15 @@ use super::channel::{Channel, MAX_UPLOADS};
 use super::{Goal, Stage, Transfer};
 use crate::bt::extension::{ExtensionHandshake, METADATA_PIECE, MetadataMessage};
 use crate::bt::{Message, Part, Violation};
+use crate::bytes::Reader;
 use crate::node::context::Context;
 use crate::node::{ConnId, Content, Failure};
 use crate::{Id, Instant};
 
 const HANDSHAKE: u8 = 0;
 const OUR_METADATA_ID: u8 = 1;
+/// On a link only.
+const LOAD: u8 = 2;
 /// A piece of metadata with its dictionary. No message that we know is longer.
 const MAX_MESSAGE: u32 = METADATA_PIECE as u32 + 1024;
 /// Pieces requested at once.
@@ -22,8 +25,11 @@ const DEPTH: usize = 16;
 pub(super) struct Incoming {
     pub(super) from: ConnId,
     size: usize,
-    /// It grows as the pieces come, in order, so that a mere claim of size costs nothing.
+    /// It grows as the pieces come, so that a mere claim of size costs nothing.
     bytes: Vec<u8>,
+    /// The pieces that have been requested and have not come, which they may in any order.
+    awaited: heapless::Vec<usize, DEPTH>,
+    requested: usize,
     deadline: Instant,
 }
 
@@ -67,7 +73,11 @@ impl Transfer {
         id: u8,
         part: Part<'_>,
     ) -> Result<(), Violation> {
-        let Some(channel) = self.channels.get_mut(&conn).filter(|_| id <= OUR_METADATA_ID) else { return Ok(()) };
+        let Some(channel) =
+            self.channels.get_mut(&conn).filter(|it| id <= OUR_METADATA_ID || (id == LOAD && it.is_link()))
+        else {
+            return Ok(());
+        };
         if part.total > MAX_MESSAGE {
             return Err(Violation::Extension);
         }
@@ -77,7 +87,12 @@ impl Transfer {
             return Ok(());
         }
         let payload = core::mem::take(&mut channel.extended);
-        if id == HANDSHAKE {
+        if id == LOAD {
+            let mut fields = Reader(&payload);
+            let (downloads, rate) = fields.u32().zip(fields.u32()).ok_or(Violation::Extension)?;
+            channel.load = Some((downloads, rate, cx.now));
+            return Ok(());
+        } else if id == HANDSHAKE {
             let (new, old) = (ExtensionHandshake::decode(&payload)?, channel.told);
             channel.told = ExtensionHandshake {
                 metadata_id: new.metadata_id.or(old.metadata_id),
@@ -109,6 +124,13 @@ impl Transfer {
         Ok(())
     }
 
+    pub(in crate::node) fn send_load(&mut self, cx: &mut Context, conn: ConnId, downloads: u32, rate: u32) {
+        if let Some(channel) = self.channels.get_mut(&conn) {
+            let fields = [downloads.to_be_bytes(), rate.to_be_bytes()];
+            channel.outbox.send(cx, Message::Extended { id: LOAD, payload: Part::whole(fields.as_flattened()) });
+        }
+    }
+
     pub(super) fn tend_metadata(&mut self, cx: &mut Context) {
         if let Some(incoming) = &self.metadata {
             return if cx.now >= incoming.deadline {
@@ -124,12 +146,19 @@ impl Transfer {
         };
         let offers = self.channels.values_mut().filter_map(|channel| Some((size_at(channel)?, channel)));
         let Some((size, channel)) = offers.min_by_key(|(_, channel)| channel.stall) else { return };
-        for piece in 0..size.div_ceil(METADATA_PIECE).min(DEPTH) {
+        let requested = size.div_ceil(METADATA_PIECE).min(DEPTH);
+        for piece in 0..requested {
             channel.send_metadata(cx, MetadataMessage::Request { piece: piece as u32 });
         }
         self.looks.has_seen_pieces = true;
-        self.metadata =
-            Some(Incoming { from: channel.conn(), size, bytes: Vec::new(), deadline: cx.now + channel.stall });
+        self.metadata = Some(Incoming {
+            from: channel.conn(),
+            size,
+            bytes: Vec::new(),
+            awaited: (0..requested).collect(),
+            requested,
+            deadline: cx.now + channel.stall,
+        });
     }
 
     fn give_up_metadata_from(&mut self, cx: &mut Context, conn: ConnId) {
@@ -140,18 +169,22 @@ impl Transfer {
     }
 
     fn handle_metadata_piece(&mut self, cx: &mut Context, conn: ConnId, piece: usize, bytes: &[u8]) {
-        let incoming = self.metadata.as_mut().filter(|it| it.from == conn && it.bytes.len() / METADATA_PIECE == piece);
+        let incoming = self.metadata.as_mut().filter(|it| it.from == conn && it.awaited.contains(&piece));
         let Some((incoming, channel)) = incoming.zip(self.channels.get_mut(&conn)) else { return };
-        if bytes.len() != METADATA_PIECE.min(incoming.size - incoming.bytes.len()) {
+        let range = piece * METADATA_PIECE..incoming.size.min((piece + 1) * METADATA_PIECE);
+        if bytes.len() != range.len() {
             return self.give_up_metadata_from(cx, conn);
         }
-        incoming.bytes.extend_from_slice(bytes);
+        incoming.bytes.resize(incoming.bytes.len().max(range.end), 0);
+        incoming.bytes[range].copy_from_slice(bytes);
+        incoming.awaited.retain(|other| *other != piece);
         incoming.deadline = cx.now + channel.stall;
         self.clock.progressed = cx.now;
-        if piece + DEPTH < incoming.size.div_ceil(METADATA_PIECE) {
-            channel.send_metadata(cx, MetadataMessage::Request { piece: (piece + DEPTH) as u32 });
+        if incoming.requested * METADATA_PIECE < incoming.size && incoming.awaited.push(incoming.requested).is_ok() {
+            channel.send_metadata(cx, MetadataMessage::Request { piece: incoming.requested as u32 });
+            incoming.requested += 1;
         }
-        let Some(Incoming { bytes, .. }) = self.metadata.take_if(|it| it.bytes.len() == it.size) else { return };
+        let Some(Incoming { bytes, .. }) = self.metadata.take_if(|it| it.awaited.is_empty()) else { return };
         if self.key != Some(Id(Sha1::digest(&bytes).into())) {
             let account = self.tally.index_of(channel.terms.source);
             self.ban(cx, account, None);

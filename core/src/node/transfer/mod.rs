@@ -44,6 +44,10 @@ pub(super) struct Transfer {
     /// The content ID, which may be known before the content's layout.
     key: Option<Id>,
     content: Option<Content>,
+    /// For a download by SHA-256: the version that its origin has, under which it trades too.
+    alias: Option<Version>,
+    /// The pieces that are not known to be of that version.
+    unconfirmed: Bits,
     /// One group, or none; several only until a holder is found.
     groups: Vec<Id>,
     have: Bits,
@@ -73,6 +77,7 @@ enum Goal {
     Sha256 {
         digest: [u8; 32],
         name: Option<Id>,
+        share_private: bool,
     },
 }
 
@@ -95,9 +100,23 @@ enum Stage {
     Ended,
 }
 
+#[derive(Clone, Copy)]
+struct Shown<'a> {
+    have: &'a Bits,
+    unconfirmed: &'a Bits,
+    is_private: bool,
+}
+
+impl Shown<'_> {
+    fn has(&self, is_alias: bool, piece: u32) -> bool {
+        self.have.contains(piece) && !self.is_private && !(is_alias && self.unconfirmed.contains(piece))
+    }
+}
+
 impl Transfer {
     pub(super) fn share(cx: &mut Context, id: TransferId, content: Content, group: Option<Id>) -> Box<Self> {
         let mut transfer = Self::new(cx.now, id, Goal::Known, group.into_iter().collect());
+        transfer.leave_groups_if_private(cx, &content);
         transfer.have = Bits::full(content.layout().pieces());
         transfer.tally.reused = content.layout().length();
         transfer.set_key(cx, content.id());
@@ -119,7 +138,23 @@ impl Transfer {
     }
 
     pub(super) fn group(&self) -> Option<Id> {
-        if let [only] = self.groups[..] { Some(only) } else { None }
+        if let ([only], false) = (&self.groups[..], self.origin.is_private) { Some(*only) } else { None }
+    }
+
+    /// Its content IDs, the URL's version first.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Id> + use<> {
+        let fits =
+            |alias: &Version| self.layout().is_some_and(|it| it.length() == alias.length) && self.key().is_some();
+        self.alias.filter(fits).map(|alias| alias.content).into_iter().chain(self.key())
+    }
+
+    pub(super) fn answers_to(&self, key: &Id) -> bool {
+        self.keys().any(|own| own == *key)
+    }
+
+    /// What a channel may be told of, and served.
+    fn shown(&self) -> Shown<'_> {
+        Shown { have: &self.have, unconfirmed: &self.unconfirmed, is_private: self.origin.is_private }
     }
 
     /// The name that this content is a version of, under its own ID.
@@ -149,7 +184,9 @@ impl Transfer {
 
     /// The layout as Open and Accept state it.
     pub(super) fn stated_layout(&self) -> (u64, u32) {
-        self.layout().map_or((0, 0), |layout| (layout.length(), layout.piece_length()))
+        self.layout()
+            .filter(|_| !self.origin.is_private)
+            .map_or((0, 0), |layout| (layout.length(), layout.piece_length()))
     }
 
     pub(super) fn progress(&self) -> Progress {
@@ -192,9 +229,9 @@ impl Transfer {
     }
 
     pub(super) fn leave(&mut self, cx: &mut Context, group: &Id) {
-        match self.group() {
-            Some(only) if only == *group && self.is_complete() => self.withdraw(cx),
-            Some(only) if only == *group => self.fail(cx, Failure::Cancelled),
+        match self.groups[..] {
+            [only] if only == *group && self.is_complete() => self.withdraw(cx),
+            [only] if only == *group => self.fail(cx, Failure::Cancelled),
             _ => self.groups.retain(|other| other != group),
         }
     }
@@ -212,6 +249,8 @@ impl Transfer {
             stage: Stage::Resolving,
             key: None,
             content: None,
+            alias: None,
+            unconfirmed: Bits::default(),
             groups,
             have: Bits::default(),
             channels: BTreeMap::new(),
@@ -241,6 +280,14 @@ impl Transfer {
         self.key = Some(key);
         self.clock.keyed = cx.now;
         cx.order(Order::Index(key, self.id));
+    }
+
+    /// BEP 27 allows a private torrent no peers but those of its tracker.
+    fn leave_groups_if_private(&mut self, cx: &mut Context, content: &Content) {
+        if content.is_private() {
+            self.groups.clear();
+            self.drop_channels(cx, Channel::is_link);
+        }
     }
 
     fn stop_fetching(&mut self) {

@@ -26,6 +26,11 @@ pub(super) struct News {
 
 impl Transfer {
     pub(super) fn tell_of(&mut self, cx: &mut Context, piece: u32, is_new_to_the_lan: bool) {
+        if self.origin.is_private {
+            return;
+        } else if self.unconfirmed.contains(piece) {
+            return self.channels.values_mut().filter(|it| !it.terms.is_alias).for_each(|it| it.tell_of(cx, piece));
+        }
         let relays = self.channels.values().filter(|channel| channel.is_link() && !channel.holds(piece));
         let count = if is_new_to_the_lan { relays.clone().count() } else { 0 };
         let mut first = heapless::Vec::new();
@@ -40,10 +45,11 @@ impl Transfer {
         self.tell_of_news(cx);
     }
 
-    /// Nothing is held back once the download is whole, since its node may be about to exit.
+    /// Nothing is held back once the download is whole, since its node may be about to exit. Nor
+    /// is it when another is to take over at the origin, who must know what not to fetch.
     pub(super) fn tell_of_news(&mut self, cx: &mut Context) {
-        let is_whole = self.is_whole();
-        while self.news.held_back.front().is_some_and(|(_, due, _)| is_whole || *due <= cx.now)
+        let is_urgent = self.is_whole() || self.claims.is_handing_over();
+        while self.news.held_back.front().is_some_and(|(_, due, _)| is_urgent || *due <= cx.now)
             && let Some((piece, _, told)) = self.news.held_back.pop_front()
         {
             let others = self.channels.values_mut().filter(|channel| !told.contains(&channel.conn()));

@@ -26,6 +26,7 @@ pub(super) struct Origin {
     probing: Option<Job>,
     reprobe_at: Option<Instant>,
     setbacks: u32,
+    runs: u32,
     /// The web seed in use, and how many there are. Those before it have failed.
     seed: usize,
     seeds: usize,
@@ -33,6 +34,8 @@ pub(super) struct Origin {
     /// Useful bytes.
     pub(super) meter: Meter,
     pub(super) fetched: u64,
+    /// What another claimant got.
+    pub(super) reported_rate: Option<u64>,
     pub(super) is_private: bool,
     /// Whether the members' pieces have failed the whole file's hash.
     pub(super) is_repairing: bool,
@@ -54,7 +57,7 @@ enum Status {
 
 pub(super) struct Run {
     job: Job,
-    pub(super) since: Instant,
+    pub(super) first_byte: Option<Instant>,
     pub(super) alive_until: Instant,
     pub(super) ignores_ranges: bool,
     piece: Option<u32>,
@@ -79,6 +82,20 @@ impl Origin {
     pub(super) fn start(&mut self, cx: &mut Context, transfer: TransferId) {
         self.status = Status::Probing;
         self.send_probe(cx, transfer);
+    }
+
+    pub(super) fn is_unanswered(&self) -> bool {
+        matches!(self.status, Status::Held | Status::Probing)
+    }
+
+    /// Its rate, if anyone has measured that.
+    pub(super) fn rate(&self, now: Instant) -> Option<u64> {
+        // A moving average lags behind at the start, when the plain one does not.
+        let span = self.run.as_ref().and_then(|run| run.first_byte).map(|at| now - at).filter(|span| !span.is_zero());
+        let average = span
+            .filter(|_| self.runs == 1)
+            .map(|span| self.fetched.saturating_mul(1000) / span.as_millis().max(1) as u64);
+        self.meter.rate.max(average).or(self.reported_rate)
     }
 
     pub(super) fn seed(&self) -> usize {
@@ -164,6 +181,7 @@ impl Transfer {
         let Some(layout) = self.layout() else { return false };
         while let Some(run) = self.origin.run_of(job) {
             run.alive_until = cx.now + SILENCE;
+            run.first_byte.get_or_insert(cx.now);
             if bytes.is_empty() || offset >= layout.length() {
                 return offset <= layout.length();
             }
@@ -321,9 +339,10 @@ impl Transfer {
         let end = self.have.next_among(piece, None).filter(|held| *held > piece).unwrap_or(layout.pieces());
         let end = if self.active.get(piece).is_some_and(|it| it.trust == Trust::OriginOnly) { piece + 1 } else { end };
         let (job, now) = (Job { origin: self.origin.seed, ..cx.job(self.id) }, cx.now);
+        self.origin.runs = self.origin.runs.saturating_add(1);
         self.origin.run = Some(Run {
             job,
-            since: now,
+            first_byte: None,
             alive_until: now + SILENCE,
             ignores_ranges: false,
             piece: None,
@@ -340,6 +359,9 @@ impl Transfer {
 
     /// The origin's stream has reached a piece. False means that it should stop.
     fn enter_piece(&mut self, cx: &mut Context, piece: u32) -> bool {
+        if self.origin.fetched > 0 {
+            self.weigh_rates(cx);
+        }
         let Some((layout, run)) = self.layout().zip(self.origin.run.as_ref()) else { return false };
         let mut disputed = self.active.iter().filter(|active| active.trust == Trust::OriginOnly && active.is_hungry());
         let is_disputed = disputed.any(|active| active.piece == piece || (run.ignores_ranges && active.piece > piece));

@@ -132,7 +132,7 @@ impl Transfer {
             if channel.requested > 0 || channel.meter.unsampled > 0 {
                 channel.meter.sample(elapsed, 2 * channel.pace.horizon);
             }
-            if channel.requested > 0 && cx.now - channel.heard >= channel.stall {
+            if channel.requested > 0 && cx.now - channel.heard >= channel.stall * channel.sharers() {
                 debug!("{:?} has stalled", channel.terms.source);
                 channel.cancel(cx, |_| true);
                 channel.bench(cx.now);
@@ -203,6 +203,11 @@ impl Channel {
     pub(super) fn bench(&mut self, now: Instant) {
         self.benched = Some(now + self.stall);
         self.stall = (2 * self.stall).min(MAX_STALL);
+    }
+
+    /// How many downloads take turns with ours on the peer's line to this machine.
+    pub(super) fn sharers(&self) -> u32 {
+        self.load.map_or(1, |(downloads, ..)| downloads.clamp(1, 16))
     }
 
     fn may_outrun(&self, rate: u64) -> bool {

@@ -19,12 +19,12 @@ impl Transfer {
         let goal = match fetch.wanted {
             Wanted::Torrent(_) | Wanted::InfoHash(_) => Goal::Known,
             Wanted::Name(name) => Goal::Name { name, share_private: fetch.share_private },
-            Wanted::Sha256 { digest, name } => Goal::Sha256 { digest, name: name.filter(|_| !is_private) },
+            Wanted::Sha256 { digest, name } => Goal::Sha256 { digest, name, share_private: fetch.share_private },
         };
         let mut transfer = Self::new(cx.now, id, goal, fetch.groups);
         transfer.looks.has_swarm = has_swarm && goal == Goal::Known;
         transfer.claims.is_capped = fetch.origin_capped;
-        if is_private && matches!(goal, Goal::Name { .. }) {
+        if is_private && goal != Goal::Known {
             transfer.keep_private(cx);
         }
         transfer.looks.unix_time = fetch.unix_time;
@@ -53,11 +53,12 @@ impl Transfer {
     /// our record under it needs renewing.
     pub(in crate::node) fn sought(&self, now: Instant) -> Few<Id, 3> {
         let name = self.name().filter(|name| self.content.is_none() || !self.looks.is_registered(now, name));
-        [self.key, name].into_iter().flatten().filter(|_| self.is_downloading()).collect()
+        self.keys().chain(name).filter(|_| self.is_downloading()).collect()
     }
 
     pub(in crate::node) fn name(&self) -> Option<Id> {
         match self.goal {
+            _ if self.origin.is_private => None,
             Goal::Known => None,
             Goal::Name { name, .. } => Some(name),
             Goal::Sha256 { name, .. } => name,
@@ -65,8 +66,9 @@ impl Transfer {
     }
 
     pub(super) fn note_demand(&mut self, cx: &mut Context) {
-        if self.is_downloading() && !core::mem::replace(&mut self.looks.demand.is_known, true) {
-            self.clock.hurry(cx);
+        self.looks.demand.is_known = true;
+        if self.origin.is_held() && self.is_downloading() {
+            self.origin.start(cx, self.id);
         }
     }
 
@@ -77,10 +79,11 @@ impl Transfer {
             _ if piece_length == 0 => true,
             (Goal::Sha256 { .. }, Some(key), None) if is_standard => {
                 self.adopt_file(cx, key, length);
+                self.look_now(cx);
                 self.is_downloading()
             }
             (goal, _, None) => goal == Goal::Known,
-            _ => self.stated_layout() == (length, piece_length),
+            (.., Some(ours)) => (ours.layout().length(), ours.layout().piece_length()) == (length, piece_length),
         }
     }
 
@@ -99,11 +102,15 @@ impl Transfer {
     }
 
     pub(in crate::node) fn handle_probe(&mut self, cx: &mut Context, job: Job, answer: Result<Probe, OriginFault>) {
-        if !self.is_downloading() || !self.origin.handle_probe(cx, job, answer) {
+        if matches!(self.stage, Stage::Ended) || !self.origin.handle_probe(cx, job, answer) {
             return;
         }
         self.clock.hurry(cx);
-        let Goal::Name { name, share_private } = self.goal else { return };
+        let (name, share_private) = match self.goal {
+            Goal::Name { name, share_private } if self.is_downloading() => (name, share_private),
+            Goal::Sha256 { share_private, .. } => return self.handle_pinned_probe(cx, share_private),
+            _ => return,
+        };
         let Some(probe) = self.origin.probe() else { return self.fail(cx, self.origin.failure()) };
         let (is_private, version) = (probe.private && !share_private, version_of(name, probe));
         let Some(version) = version else { return self.download_plainly(cx) };
@@ -120,16 +127,51 @@ impl Transfer {
         }
     }
 
+    fn handle_pinned_probe(&mut self, cx: &mut Context, share_private: bool) {
+        // With no answer, nothing says that an earlier attempt's pieces are public.
+        let is_private = self.origin.probe().map_or(self.awaits_probe_to_check(), |probe| probe.private);
+        if is_private && !share_private {
+            self.keep_private(cx);
+        }
+        let version = self.name().zip(self.origin.probe()).and_then(|(name, probe)| version_of(name, probe));
+        self.alias = version.filter(|_| !self.origin.has_changed);
+        if let Some(alias) = self.alias {
+            cx.order(Order::Index(alias.content, self.id));
+            self.ask_under_alias(cx);
+        } else {
+            self.drop_channels(cx, |channel| channel.terms.is_alias);
+        }
+        self.check_on(cx);
+    }
+
+    pub(super) fn awaits_probe_to_check(&self) -> bool {
+        matches!(&self.stage, Stage::Checking { left, asked, .. } if left.count() > 0 && asked.is_empty())
+    }
+
+    /// Channels to other downloads are opened anew, so that what they bring is known to be the version.
+    pub(super) fn ask_under_alias(&mut self, cx: &mut Context) {
+        if self.keys().count() > 1 && self.is_downloading() {
+            self.drop_channels(cx, |channel| !channel.has_all);
+            self.clock.keyed = cx.now;
+            self.look_now(cx);
+        }
+    }
+
+    /// A download by SHA-256 goes on asking its groups, under the digest alone.
     fn keep_private(&mut self, cx: &mut Context) {
         self.origin.is_private |= !self.groups.is_empty();
-        self.groups.clear();
+        self.claims.withdraw();
+        if matches!(self.goal, Goal::Name { .. }) {
+            self.groups.clear();
+        }
         self.drop_channels(cx, |_| true);
+        self.look_now(cx);
     }
 
     pub(super) fn tend_resolving(&mut self, cx: &mut Context) {
         if self.origin.is_held() {
             let due = self.clock.started + self.grace(cx);
-            if self.looks.demand.is_known || due <= cx.now {
+            if due <= cx.now {
                 self.origin.start(cx, self.id);
             } else {
                 self.clock.tick_by(cx, due);
@@ -148,8 +190,13 @@ impl Transfer {
             // A member who has the file knows its length better than an origin that may have moved on.
             (Goal::Sha256 { .. }, Some(key), Some(probe), _) => {
                 let grace = self.grace(cx);
+                let is_held =
+                    self.looks.demand.versions.iter().any(|it| self.alias.is_some_and(|own| own.content == it.content));
                 match probe.length {
-                    Some(length) if cx.now >= self.clock.started + grace / 2 => self.adopt_file(cx, key, length),
+                    Some(length) if is_held || cx.now >= self.clock.started + grace / 2 => {
+                        self.adopt_file(cx, key, length);
+                        self.ask_under_alias(cx);
+                    }
                     None if cx.now >= self.clock.started + grace => self.download_plainly(cx),
                     _ => {}
                 }
@@ -173,13 +220,16 @@ impl Transfer {
     }
 
     /// Records which version of its name the content is. One fetched by its SHA-256 is known to be
-    /// the origin's present version only if all of it came from there.
+    /// the origin's present version only if all of it came from there, or under that version's ID.
     pub(super) fn note_origin_version(&mut self) {
         let name = match self.goal {
             Goal::Name { name, .. } => Some(name),
-            Goal::Sha256 { name, .. } => {
-                name.filter(|_| self.layout().is_some_and(|it| it.length() == self.tally.origin))
-            }
+            Goal::Sha256 { name, .. } => name
+                .filter(|_| {
+                    self.unconfirmed.count() == 0 && self.keys().count() > 1
+                        || self.layout().is_some_and(|it| it.length() == self.tally.origin)
+                })
+                .filter(|_| !self.origin.is_private),
             Goal::Known => None,
         };
         let probe = self.origin.probe().filter(|probe| !probe.private);

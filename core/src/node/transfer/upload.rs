@@ -3,7 +3,7 @@
 use core::time::Duration;
 
 use super::channel::Channel;
-use super::{Stage, Transfer};
+use super::{Shown, Stage, Transfer};
 use crate::Instant;
 use crate::bt::{AllowedFast, FastSeed, Message, Part};
 use crate::node::context::{Context, Order};
@@ -86,6 +86,10 @@ impl Transfer {
         }
     }
 
+    pub(in crate::node) fn is_wanted_on(&self, conn: ConnId) -> bool {
+        self.channels.get(&conn).is_some_and(|channel| channel.peer.is_peer_interested())
+    }
+
     pub(in crate::node) fn may_exit_soon(&self) -> bool {
         self.serving.staying_at.is_some()
     }
@@ -115,8 +119,12 @@ impl Transfer {
 
     pub(super) fn handle_interest(&mut self, cx: &mut Context, conn: ConnId, is_interested: bool) {
         let Some(channel) = self.channels.get_mut(&conn) else { return };
+        if is_interested && !core::mem::replace(&mut cx.is_uploading, true) {
+            cx.loads_reported = cx.after(Duration::ZERO);
+        }
         if is_interested && channel.peer.is_choking() {
             channel.slot_since = cx.now;
+            cx.order(Order::Greet(conn, self.id));
             self.suggest(cx, conn);
             if cx.unchoked < cx.config.upload_slots {
                 return self.set_choking(cx, conn, false);
@@ -146,8 +154,13 @@ impl Transfer {
         };
         let is_loaded = cx.waiting_for_slots > cx.config.upload_slots.max(4);
         let k = if is_loaded { cx.config.allowed_fast.div_ceil(2) } else { cx.config.allowed_fast };
-        let set = AllowedFast::new(seed, &content.id(), content.layout().pieces(), k);
-        for &piece in set.pieces().iter().filter(|piece| self.have.contains(**piece)) {
+        let (shown, is_alias) = (
+            Shown { have: &self.have, unconfirmed: &self.unconfirmed, is_private: self.origin.is_private },
+            channel.terms.is_alias,
+        );
+        let key = self.alias.filter(|_| is_alias).map_or(content.id(), |alias| alias.content);
+        let set = AllowedFast::new(seed, &key, content.layout().pieces(), k);
+        for &piece in set.pieces().iter().filter(|piece| shown.has(is_alias, **piece)) {
             channel.peer.offer(piece, |message| channel.outbox.send(cx, message));
         }
         channel.fast_set = Some(set);
@@ -188,7 +201,8 @@ impl Transfer {
         self.start_serving(cx);
         cx.report(Event::Complete { transfer: self.id });
         let (pieces, is_torrent) = (self.have.count(), self.is_torrent());
-        self.drop_channels(cx, |channel| channel.wants_nothing(pieces));
+        let is_private = self.origin.is_private;
+        self.drop_channels(cx, |channel| is_private || channel.wants_nothing(pieces));
         for channel in self.channels.values_mut() {
             channel.introduce(cx, is_torrent, self.content.as_ref(), true);
         }

@@ -2,7 +2,7 @@
 
 use super::active::{Owner, Trust};
 use super::tally::{Provider, SourceIndex};
-use super::{Sink, Transfer};
+use super::{Goal, Sink, Transfer};
 use crate::bt::{Block, Part};
 use crate::link::Frame;
 use crate::node::context::Context;
@@ -68,6 +68,11 @@ impl Transfer {
             return false;
         }
         content.learn_hash(piece, hash);
+        if active.is_unconfirmed {
+            self.unconfirmed.insert(piece);
+        } else {
+            self.unconfirmed.remove(piece);
+        }
         self.tally.origin += u64::from(active.from_origin);
         active.from_peers.iter().for_each(|&(peer, bytes)| self.tally.credit(peer, bytes));
         let provider = active.from_peers.first().map_or(Provider::Origin, |(peer, _)| Provider::Peer(*peer));
@@ -109,6 +114,8 @@ impl Transfer {
             channel.recount(cx);
         }
         if is_welcome {
+            let is_by_digest = matches!(self.goal, Goal::Sha256 { .. }) && !channel.terms.is_alias;
+            self.active.get_mut(block.piece).into_iter().for_each(|active| active.is_unconfirmed |= is_by_digest);
             let stored = self.store(cx, block.piece, block.begin + data.offset, data.bytes, Some(account), sink);
             self.clock.from_peers += stored;
         }

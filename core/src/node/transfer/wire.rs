@@ -1,7 +1,7 @@
 //! What a peer's messages mean for the transfer.
 
 use super::channel::Channel;
-use super::{Sink, Transfer};
+use super::{Shown, Sink, Transfer};
 use crate::bt::{FastCheck, PeerEvent, Violation};
 use crate::node::context::Context;
 use crate::node::{ConnId, Source};
@@ -21,7 +21,11 @@ impl Transfer {
             let send = |message: crate::bt::Message<'_>| channel.outbox.send(cx, message);
             // Until the group is settled, what an earlier attempt has left may belong to another.
             let may_serve = self.groups.len() <= 1 || channel.terms.group.is_none();
-            let event = channel.peer.handle_message(message, |piece| may_serve && self.have.contains(piece), send)?;
+            let (shown, is_alias) = (
+                Shown { have: &self.have, unconfirmed: &self.unconfirmed, is_private: self.origin.is_private },
+                channel.terms.is_alias,
+            );
+            let event = channel.peer.handle_message(message, |piece| may_serve && shown.has(is_alias, piece), send)?;
             if channel.fast_set.is_none() && message.part().is_none_or(|part| part.is_last()) {
                 self.offer_allowed_fast(cx, conn);
             }
