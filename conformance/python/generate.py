@@ -13,7 +13,7 @@ from pathlib import Path
 
 import jsonschema
 
-from cases import allowed_fast, announce, bep6_peer, frames, i2p, ids, link, peer_choices, rpc, wire
+from cases import allowed_fast, announce, bep6_peer, frames, i2p, ids, link, peer_choices, rpc, url, wire
 from cases.kit import Json
 
 SUITE = 1
@@ -24,6 +24,7 @@ FILES = {
     "i2p": [allowed_fast.i2p, i2p.vectors],
     "peer": [wire.lanfirst, allowed_fast.lanfirst, peer_choices.vectors],
     "ids": [ids.vectors],
+    "url": [url.vectors],
     "announce": [announce.vectors],
     "link": [link.vectors],
     "frames": [frames.vectors],

@@ -9,7 +9,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from model import announce, extension, fast, frames, i2p, ids, kademlia, peer, rpc, wire
+from model import announce, extension, fast, frames, i2p, ids, kademlia, peer, rpc, url, wire
 from model.common import Json, Refused
 
 OPERATIONS: dict[str, Callable[[Json], Json]] = {
@@ -33,6 +33,8 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.id": ids.identify,
     "lanfirst.distance": ids.distance,
     "lanfirst.layout": ids.layout,
+    "lanfirst.url": url.describe,
+    "lanfirst.samples": url.samples,
     "lanfirst.proof": ids.verify_proof,
     "lanfirst.announce.encode": announce.encode,
     "lanfirst.announce.check": announce.check,

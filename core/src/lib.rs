@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | run a whole node | `node::Node`, with the default feature `alloc` | yes, within its limits |
 //! | speak BitTorrent with the Fast extension, on IP or I2P | [`bt`], [`torrent`], [`i2p`] | no, but for trackers, magnet URIs and SAM |
+//! | tell a URL's version, and whether it may be shared | `origin`, with the feature `origin` | yes |
 //! | find members and talk to them | [`announce`], [`link`], [`kad`], [`pool`] | no |
 //!
 //! On an operating system, `lanfirst-smol` and `lanfirst-std` add the sockets and the files.
@@ -35,6 +36,8 @@ mod layout;
 pub mod link;
 #[cfg(feature = "alloc")]
 pub mod node;
+#[cfg(feature = "origin")]
+pub mod origin;
 pub mod pool;
 pub mod text;
 mod time;

@@ -29,7 +29,7 @@ macro_rules! embed {
     ($($name:literal),*) => { &[$(include_str!(concat!("../../vectors/", $name, ".json"))),*] };
 }
 
-const FILES: &[&str] = embed!("bittorrent", "bep6", "i2p", "peer", "ids", "announce", "link", "frames", "rpc");
+const FILES: &[&str] = embed!("bittorrent", "bep6", "i2p", "peer", "ids", "url", "announce", "link", "frames", "rpc");
 
 /// An implementation under test.
 pub trait Subject {

@@ -6,6 +6,7 @@ mod ids;
 mod link;
 mod peer;
 mod rpc;
+mod url;
 mod wire;
 
 use std::fmt::Display;
@@ -56,6 +57,8 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.id" => ids::identify(input),
         "lanfirst.distance" => ids::distance(input),
         "lanfirst.layout" => ids::layout(input),
+        "lanfirst.url" => url::describe(input),
+        "lanfirst.samples" => url::samples(input),
         "lanfirst.announce.encode" => announce::encode(input),
         "lanfirst.announce.check" => announce::check(input),
         "lanfirst.announce.trace" => announce::trace(input),
