@@ -22,7 +22,7 @@ Environment:
 
 Exit status:
   0 done, 1 other, 2 bad argument or input, 3 nobody has it, 4 partly downloaded,
-  5 file system or space, 6 wrong hash, 130 cancelled";
+  5 file system or space, 6 wrong hash, 130 or SIGINT cancelled";
 
 /// Before going to the cloud, ask the LAN.
 #[derive(Parser)]
@@ -139,7 +139,7 @@ pub struct ShareArgs {
 pub struct GetArgs {
     /// An http(s) URL, a link or magnet URI, or a .torrent file
     pub source: String,
-    /// The resulting file or folder itself [default: its own name, in the current folder]
+    /// The resulting file or folder, or an existing folder to put it in [default: the current folder]
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
     /// Check the file's SHA-256, and find it on the LAN under any URL
@@ -157,7 +157,7 @@ pub struct GetArgs {
     /// The most bytes a second from the origin, such as 500K or 10MB
     #[arg(long, value_name = "RATE", value_parser = values::rate)]
     pub origin_limit: Option<u64>,
-    /// Replace the target if it exists
+    /// Replace files that exist; the other files in a folder stay
     #[arg(long)]
     pub force: bool,
     /// Go on serving the result until stopped

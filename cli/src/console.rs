@@ -142,7 +142,7 @@ impl Console {
 }
 
 impl log::Log for Console {
-    /// The HTTP client's own lines quote URLs, which may hold tokens.
+    /// Other crates' lines may quote cookies.
     fn enabled(&self, metadata: &log::Metadata<'_>) -> bool {
         metadata.target().starts_with("lanfirst")
     }

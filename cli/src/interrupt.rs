@@ -13,6 +13,9 @@ const GRACE: Duration = Duration::from_millis(800);
 
 static CLIENT: OnceLock<Client> = OnceLock::new();
 static INTERRUPTED: AtomicBool = AtomicBool::new(false);
+/// Whether the interrupt was Ctrl-C.
+static BY_KEYBOARD: AtomicBool = AtomicBool::new(false);
+static IS_SERVING: AtomicBool = AtomicBool::new(false);
 static STATUS: AtomicI32 = AtomicI32::new(CANCELLED);
 
 /// From now on, an interrupt stops the client, which makes the command's own calls return.
@@ -23,7 +26,7 @@ pub fn watch() -> Result<(), Error> {
         // On another thread, since a stop too can be stuck behind a slow disk.
         let _ = thread::Builder::new().spawn(stop_client);
         thread::sleep(deadline.saturating_duration_since(Instant::now()));
-        process::exit(STATUS.load(Ordering::SeqCst));
+        exit(STATUS.load(Ordering::SeqCst));
     };
     catch(handler).map_err(|error| Error::Other(format!("cannot catch Ctrl-C: {error}")))
 }
@@ -33,7 +36,11 @@ pub fn watch() -> Result<(), Error> {
 fn catch(handler: fn()) -> std::io::Result<()> {
     use signal_hook::consts::{SIGINT, SIGTERM};
     let mut signals = signal_hook::iterator::Signals::new([SIGINT, SIGTERM])?;
-    thread::Builder::new().spawn(move || signals.forever().for_each(|_| handler())).map(drop)
+    let handle = move |signal| {
+        BY_KEYBOARD.store(signal == SIGINT, Ordering::SeqCst);
+        handler();
+    };
+    thread::Builder::new().spawn(move || signals.forever().for_each(handle)).map(drop)
 }
 
 #[cfg(not(unix))]
@@ -46,9 +53,24 @@ pub fn register(client: &Client) -> Result<(), Error> {
     if INTERRUPTED.load(Ordering::SeqCst) { Err(Error::Cancelled) } else { Ok(()) }
 }
 
-/// The command has done its work, so an interrupt is its ordinary end.
+/// The command has done its work, so an interrupt is no failure.
 pub fn succeeded() {
     STATUS.store(0, Ordering::SeqCst);
+}
+
+/// The command only serves from here on, so Ctrl-C is its ordinary end.
+pub fn serving() {
+    succeeded();
+    IS_SERVING.store(true, Ordering::SeqCst);
+}
+
+/// After Ctrl-C the process dies of that signal, since only then does a shell stop the script or the loop around it.
+pub fn exit(status: i32) -> ! {
+    if BY_KEYBOARD.load(Ordering::SeqCst) && !IS_SERVING.load(Ordering::SeqCst) {
+        #[cfg(unix)]
+        let _ = signal_hook::low_level::emulate_default_handler(signal_hook::consts::SIGINT);
+    }
+    process::exit(status)
 }
 
 pub fn stop_client() {

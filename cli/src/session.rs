@@ -1,27 +1,26 @@
-//! From the options to a running client, and from its events to the terminal.
+//! A running client, whose events are shown while the command waits.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
-use std::sync::mpsc::{self, Receiver};
+use std::thread;
 use std::time::Duration;
-use std::{env, thread};
 
+use async_io::Timer;
+use futures_lite::{FutureExt, future};
 use indicatif::HumanDuration;
-use lanfirst_core::bt;
-use lanfirst_host::text::{printable, printable_path};
-use lanfirst_host::{BitTorrent, Client, Config, Error, Event, I2p, Invite, Progress, State, Swarm};
+use lanfirst_host::text::printable_path;
+use lanfirst_host::{Client, Config, Error, Event, Events, Invite, Progress};
 use serde_json::json;
 
-use crate::args::{FastCheck, Options, Runtime};
+use crate::args::{Options, Runtime};
 use crate::console::{bytes, console};
 use crate::interrupt;
 
-pub const GROUP_VARIABLE: &str = "LANFIRST_GROUP";
-
-/// A running client whose events are being shown.
 pub struct Session {
     pub client: Client,
-    /// The paths that are withdrawn. It ends when the client has stopped.
-    withdrawn: Receiver<PathBuf>,
+    events: Events,
+    /// The first path that was withdrawn.
+    withdrawn: RefCell<Option<PathBuf>>,
 }
 
 impl Session {
@@ -32,163 +31,70 @@ impl Session {
         }?;
         interrupt::register(&client)?;
         groups.iter().try_for_each(|invite| client.join(invite).map(drop))?;
-
-        let (sender, withdrawn) = mpsc::channel();
-        let events = client.events();
-        let show_all = move || {
-            for event in events {
-                show(&event);
-                if let Event::Withdrawn { path, .. } = event {
-                    let _ = sender.send(path);
-                }
-            }
-        };
-        thread::Builder::new()
-            .spawn(show_all)
-            .map_err(|error| Error::Other(format!("cannot start a thread: {error}")))?;
         if let Some(port) = client.status().port.filter(|_| log::log_enabled!(log::Level::Info)) {
             log::info!("node {} accepts links on TCP port {port}", client.id());
         }
-        Ok(Self { client, withdrawn })
+        Ok(Self { events: client.events(), client, withdrawn: RefCell::default() })
+    }
+
+    /// Shows the events that come before `work` completes.
+    pub fn until<T>(&self, work: impl Future<Output = T>) -> T {
+        let show_all = async {
+            while self.show_next().await {}
+            future::pending().await
+        };
+        future::block_on(show_all.or(work))
+    }
+
+    /// Shows the events that come during a call that blocks.
+    pub fn beside<T: Send>(&self, call: impl FnOnce(&Client) -> Result<T, Error> + Send) -> Result<T, Error> {
+        let (client, (sender, result)) = (&self.client, async_channel::bounded(1));
+        thread::scope(|scope| {
+            let started = thread::Builder::new().spawn_scoped(scope, move || sender.try_send(call(client)).is_ok());
+            started.map_err(|error| Error::Other(format!("cannot start a thread: {error}")))?;
+            self.until(result.recv()).unwrap_or(Err(Error::Cancelled))
+        })
     }
 
     /// Serves one thing until stopped, or until it has changed.
     pub fn serve_one(&self) -> Result<(), Error> {
+        while self.withdrawn.borrow().is_none() && future::block_on(self.show_next()) {}
         let gone = |path: PathBuf| format!("{} is no longer served; share it again", printable_path(&path));
-        self.withdrawn.recv().map_or(Ok(()), |path| Err(Error::FileSystem(gone(path))))
+        self.withdrawn.take().map_or(Ok(()), |path| Err(Error::FileSystem(gone(path))))
     }
 
     pub fn serve_all(&self) {
-        self.withdrawn.iter().for_each(drop);
+        while future::block_on(self.show_next()) {}
     }
 
     /// Gives neighbours this long to answer.
     pub fn listen_for(&self, span: Duration) -> Result<(), Error> {
-        match self.withdrawn.recv_timeout(span) {
-            Err(mpsc::RecvTimeoutError::Disconnected) => Err(Error::Cancelled),
-            _ => Ok(()),
-        }
+        let stopped = async {
+            while self.show_next().await {}
+            Err(Error::Cancelled)
+        };
+        let elapsed = async {
+            Timer::after(span).await;
+            Ok(())
+        };
+        future::block_on(elapsed.or(stopped))
     }
 
-    /// Stops the client, and waits until its last events are shown.
+    /// Stops the client, and shows its last events.
     pub fn end(self) {
         self.client.stop();
         self.serve_all();
     }
-}
 
-impl Options {
-    pub fn state(&self) -> Result<State, Error> {
-        State::open(self.state_dir.as_deref())
+    /// False once the client has stopped.
+    async fn show_next(&self) -> bool {
+        let Some(event) = self.events.recv().await else { return false };
+        show(&event);
+        if let Event::Withdrawn { path, .. } = event {
+            self.withdrawn.borrow_mut().get_or_insert(path);
+        }
+        true
     }
-
-    pub fn config(&self) -> Result<Config, Error> {
-        self.check()?;
-        let mut config = Config::default();
-        config.state_dir.clone_from(&self.state_dir);
-        config.interfaces = self.interface.iter().map(|name| name.trim().into()).collect();
-        config.port = self.port;
-        config.peers.clone_from(&self.peer);
-        config.node.upload_slots = self.upload_slots.unwrap_or(config.node.upload_slots);
-        config.node.fast_check = self.allowed_fast_check.map(|check| match check {
-            FastCheck::Off => bt::FastCheck::Off,
-            FastCheck::Lenient => bt::FastCheck::Lenient,
-            FastCheck::Strict => bt::FastCheck::Strict,
-        });
-        if self.bittorrent {
-            let plain = config.bittorrent.insert(BitTorrent::default());
-            (plain.port, plain.local_discovery) = (self.bt_port, self.lsd);
-        }
-        if self.i2p {
-            let i2p = config.i2p.insert(I2p::default());
-            i2p.bridge = self.sam.clone().unwrap_or(i2p.bridge.clone());
-            i2p.options.clone_from(&self.i2p_option);
-        }
-        Ok(config)
-    }
-
-    pub fn swarm(&self) -> Option<Swarm> {
-        let mut swarm = Swarm::default();
-        (swarm.peers, swarm.use_trackers) = (self.bt_peer.clone(), self.use_trackers);
-        (self.bittorrent || self.i2p).then_some(swarm)
-    }
-
-    /// The group that `--group` names, or else the environment's and all the stored ones.
-    pub fn groups(&self) -> Result<Vec<Invite>, Error> {
-        if self.i2p {
-            return Ok(Vec::new());
-        }
-        let stored = self.state()?.groups();
-        stored.problems.iter().for_each(|problem| console().warn(problem));
-        let mut groups: Vec<Invite> = from_environment()?.into_iter().collect();
-        for invite in stored.entries {
-            if groups.iter().all(|other| other.secret() != invite.secret()) {
-                groups.push(invite);
-            }
-        }
-        match &self.group {
-            Some(name) => Ok(vec![find_group(&groups, name)?.clone()]),
-            None => Ok(groups),
-        }
-    }
-
-    /// For a command that must not guess who is to see its file. The environment's group counts as chosen.
-    pub fn only_group(&self) -> Result<Vec<Invite>, Error> {
-        let mut groups = self.groups()?;
-        if from_environment()?.is_some() {
-            groups.truncate(1);
-        } else if self.group.is_none() && groups.len() == 1 && !self.state()?.groups().problems.is_empty() {
-            return Err(Error::BadArgument("one of this machine's groups cannot be read; choose with --group".into()));
-        }
-        if groups.len() > 1 {
-            let names = group_names(&groups);
-            return Err(Error::BadArgument(format!(
-                "this machine is in several groups ({names}); choose one with --group"
-            )));
-        }
-        Ok(groups)
-    }
-
-    /// An option that would do nothing is refused, so that nobody believes it is in force.
-    fn check(&self) -> Result<(), Error> {
-        let has_swarm = self.bittorrent || self.i2p;
-        let rules = [
-            (self.i2p && self.bittorrent, "--i2p is used alone; leave out --bittorrent"),
-            (self.i2p && self.lsd, "--i2p is used alone; leave out --lsd"),
-            (self.i2p && !self.peer.is_empty(), "--i2p is used alone; leave out --peer"),
-            (self.i2p && self.group.is_some(), "--i2p is used alone; leave out --group"),
-            (!self.i2p && self.sam.is_some(), "--sam needs --i2p; add that"),
-            (!self.i2p && !self.i2p_option.is_empty(), "--i2p-option needs --i2p; add that"),
-            (!self.bittorrent && self.lsd, "--lsd finds plain BitTorrent peers; add --bittorrent"),
-            (!self.bittorrent && self.bt_port.is_some(), "--bt-port needs --bittorrent; add that"),
-            (!has_swarm && !self.bt_peer.is_empty(), "--bt-peer needs --bittorrent or --i2p; add one"),
-            (!has_swarm && self.use_trackers, "--use-trackers needs --bittorrent or --i2p; add one"),
-        ];
-        rules.iter().find(|(is_broken, _)| *is_broken).map_or(Ok(()), |&(_, line)| Err(Error::BadArgument(line.into())))
-    }
-}
-
-pub fn find_group<'a>(groups: &'a [Invite], name: &str) -> Result<&'a Invite, Error> {
-    let wanted = name.trim().to_lowercase();
-    groups.iter().find(|group| group.name().to_lowercase() == wanted).ok_or_else(|| {
-        // An invite is a secret, and errors end up in logs.
-        if name.parse::<Invite>().is_ok() {
-            return Error::BadArgument(format!("that is an invite; give a group's name, or set {GROUP_VARIABLE}"));
-        }
-        let known =
-            if groups.is_empty() { "join it first".into() } else { format!("it is in {}", group_names(groups)) };
-        Error::BadArgument(format!("this machine is in no group named \"{}\"; {known}", printable(name)))
-    })
-}
-
-fn group_names(groups: &[Invite]) -> String {
-    printable(groups.iter().map(Invite::name).collect::<Vec<_>>().join(", "))
-}
-
-fn from_environment() -> Result<Option<Invite>, Error> {
-    let text = env::var_os(GROUP_VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
-    let bad = |error| Error::BadArgument(format!("cannot use {GROUP_VARIABLE}: {error}; set it to a whole invite"));
-    (!text.trim().is_empty()).then(|| text.parse().map_err(bad)).transpose()
 }
 
 fn show(event: &Event) {

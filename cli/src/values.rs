@@ -2,12 +2,13 @@
 
 use data_encoding::HEXLOWER_PERMISSIVE;
 use lanfirst_core::i2p::DestinationHash;
+use lanfirst_core::text::unquote;
 use lanfirst_core::{Id, Layout};
 use lanfirst_host::Error;
 
 /// Takes the line that `sha256sum` prints and a `sha256:` digest as well.
 pub fn sha256(text: &str) -> Result<[u8; 32], String> {
-    let digest = unquoted(text).split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
+    let digest = unquote(text).split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
     hex(digest.trim_start_matches("sha256:"))
 }
 
@@ -16,22 +17,22 @@ pub fn info_hash(text: &str) -> Result<Id, String> {
 }
 
 pub fn destination_hash(text: &str) -> Result<[u8; 32], String> {
-    unquoted(text).parse().map(|DestinationHash(hash)| hash).or_else(|_| hex(text))
+    unquote(text).parse().map(|DestinationHash(hash)| hash).or_else(|_| hex(text))
 }
 
 pub fn rate(text: &str) -> Result<u64, String> {
-    let rate = size(unquoted(text).trim_end_matches("/s")).filter(|&rate| rate > 0);
+    let rate = size(unquote(text).trim_end_matches("/s")).filter(|&rate| rate > 0);
     rate.ok_or_else(|| "expected bytes a second above zero, such as 500K or 10MB".into())
 }
 
 pub fn piece_size(text: &str) -> Result<u32, String> {
-    let size = size(unquoted(text)).and_then(|size| u32::try_from(size).ok());
+    let size = size(unquote(text)).and_then(|size| u32::try_from(size).ok());
     let size = size.filter(|size| (1..=Layout::MAX_PIECE_LENGTH).contains(size));
     size.ok_or_else(|| "expected a size up to 256M, such as 16K or 4M".into())
 }
 
 pub fn i2p_option(text: &str) -> Result<(String, String), String> {
-    match unquoted(text).split_once('=') {
+    match unquote(text).split_once('=') {
         Some((key, value)) if !key.trim().is_empty() => Ok((key.trim().into(), value.trim().into())),
         _ => Err("expected KEY=VALUE".into()),
     }
@@ -51,12 +52,8 @@ fn size(text: &str) -> Option<u64> {
 }
 
 fn hex<const N: usize>(text: &str) -> Result<[u8; N], String> {
-    let bytes = HEXLOWER_PERMISSIVE.decode(unquoted(text).as_bytes()).ok();
+    let bytes = HEXLOWER_PERMISSIVE.decode(unquote(text).as_bytes()).ok();
     bytes.and_then(|bytes| bytes.try_into().ok()).ok_or_else(|| format!("expected {} hex digits", 2 * N))
-}
-
-fn unquoted(text: &str) -> &str {
-    text.trim_matches(|c: char| c.is_whitespace() || "\"'`‘’“”".contains(c))
 }
 
 #[cfg(test)]

@@ -3,13 +3,23 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, mpsc};
+use std::thread;
 
+use lanfirst_core::Id;
+use lanfirst_core::invite::Invite;
 use lanfirst_core::node::Counters;
 
-use crate::engine::Engine;
-use crate::error::OrOutcome;
-use crate::{Download, Error, Events, Get, Id, InterfaceStatus, Invite, Message, Share, Shared, State, jobs, net};
+use crate::download::{self, Download, Get};
+use crate::engine::{Engine, Group};
+use crate::error::{Error, bad_argument, cannot};
+use crate::event::{Events, Message};
+use crate::host::Host;
+use crate::net::InterfaceStatus;
+use crate::share::{self, Share, Shared};
+use crate::stored::State;
+
+const HANDLER_BACKLOG: usize = 256;
 
 /// A running node. Clones are handles to the same one, which stops when the last is dropped.
 ///
@@ -18,17 +28,7 @@ use crate::{Download, Error, Events, Get, Id, InterfaceStatus, Invite, Message, 
 #[derive(Clone)]
 pub struct Client(Arc<Running>);
 
-struct Running(Arc<Engine>);
-
-/// A group that a client has joined.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Group {
-    /// A fingerprint of its secret, which stands for it in calls and events.
-    pub id: Id,
-    /// Its name. A one-off group has none.
-    pub name: Option<String>,
-}
+struct Running(Arc<Host>);
 
 /// A member that a client knows.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,73 +61,72 @@ pub struct Status {
 }
 
 impl Client {
-    pub(crate) fn new(engine: Arc<Engine>) -> Self {
-        Self(Arc::new(Running(engine)))
+    pub(crate) fn new(host: Arc<Host>) -> Self {
+        Self(Arc::new(Running(host)))
     }
 
     /// The node's ID.
     pub fn id(&self) -> Id {
-        self.engine().core().node.id()
+        self.engine().read(|node| node.id())
     }
 
     /// The state folder.
     pub fn state(&self) -> &State {
-        &self.engine().state
+        &self.host().state
     }
 
     /// Joins a group for this run, and gives its [`Group::id`]. [`State::add_group`] stores one.
     pub fn join(&self, invite: &Invite) -> Result<Id, Error> {
-        self.engine().join(invite)
+        Ok(self.engine().join(invite)?)
     }
 
     /// Leaves a group, which cancels its downloads and ends its shares.
     pub fn leave(&self, group: Id) {
-        self.engine().leave(group);
+        self.host().library.leave(group);
     }
 
     /// The groups that are joined.
     pub fn groups(&self) -> Vec<Group> {
-        self.engine().core().groups.values().cloned().collect()
+        self.engine().groups()
     }
 
-    /// Serves a file or a folder where it lies. Blocks while it is hashed, and on I2P until the
-    /// session is up.
+    /// Serves a file or a folder where it lies. Blocks while it is hashed, for a moment while it is
+    /// compared with its origins, and on I2P until the session is up.
     pub fn share(&self, share: Share) -> Result<Shared, Error> {
-        jobs::share(self.engine(), share)
+        share::start(self.host(), share)
     }
 
     /// Stops serving what was shared, and takes it off the list of holdings.
     pub fn unshare(&self, shared: &Shared) {
-        self.engine().retire(shared.transfer);
+        self.host().library.retire(shared.transfer);
     }
 
     /// Starts a download. Only what is wrong with the request itself fails here.
     pub fn get(&self, get: Get) -> Result<Download, Error> {
-        jobs::get(self.engine(), get)
+        download::start(self.host(), get)
     }
 
     /// Joins all the stored groups and serves all the holdings, following what other processes add
     /// and remove. Blocks while they are first checked, and gives the number of paths served.
     pub fn serve(&self) -> Result<usize, Error> {
-        self.engine().serve(true)
+        self.start_serving(true)
     }
 
     /// Like [`Client::serve`], for only the groups that are joined. One that leaves the state folder is left.
     pub fn serve_joined(&self) -> Result<usize, Error> {
-        self.engine().serve(false)
+        self.start_serving(false)
     }
 
     /// Announces again and looks round for members.
     pub fn seek(&self) {
-        self.engine().with(|core, now| core.node.seek(now));
+        self.engine().with(|node, now| node.seek(now));
     }
 
     /// The members that are known now, in the order of their IDs.
     pub fn peers(&self) -> Vec<Peer> {
-        let core = self.engine().core();
         let mut peers = BTreeMap::new();
-        for group in core.groups.values() {
-            for contact in core.node.contacts(group.id) {
+        for group in self.groups() {
+            for contact in self.engine().read(|node| node.contacts(group.id).collect::<Vec<_>>()) {
                 let peer = Peer { id: contact.id, address: contact.address, groups: Vec::new() };
                 peers.entry(contact.id).or_insert(peer).groups.push(group.clone());
             }
@@ -137,28 +136,26 @@ impl Client {
 
     /// Ports, interfaces and counters.
     pub fn status(&self) -> Status {
-        let network = &self.engine().network;
-        let interfaces = network.interfaces();
-        let core = self.engine().core();
+        let network = &self.host().network;
         Status {
-            port: network.port,
-            bittorrent_port: network.bittorrent_port,
-            interfaces,
-            counters: core.node.counters().clone(),
-            seems_firewalled: core.seems_firewalled,
-            firewall_rule: net::firewall_rule(network),
+            port: network.ports.link,
+            bittorrent_port: network.ports.bittorrent,
+            interfaces: network.interfaces(),
+            counters: self.engine().read(|node| node.counters().clone()),
+            seems_firewalled: self.engine().reporter(|reporter| reporter.seems_firewalled()),
+            firewall_rule: network.ports.firewall_rule(),
         }
     }
 
     /// The events since the start.
     pub fn events(&self) -> Events {
-        self.engine().events.clone()
+        self.host().events.clone()
     }
 
     /// Sends a member one of the embedder's own messages, of a `kind` from 0 to 127. It is
     /// encrypted and comes in order, but is lost if the member cannot be reached.
     pub fn send_message(&self, peer: Id, group: Id, kind: u8, payload: &[u8]) -> Result<(), Error> {
-        self.engine().with(|core, now| core.node.send_message(now, peer, group, kind, payload)).or_outcome()
+        self.engine().with(|node, now| node.send_message(now, peer, group, kind, payload)).map_err(Error::from)
     }
 
     /// Sets the handler for messages of one kind. It runs on a thread of its own, after the
@@ -166,21 +163,38 @@ impl Client {
     ///
     /// It is lent the client, since a clone inside it would keep the client from ever stopping.
     pub fn on_message(&self, kind: u8, mut handler: impl FnMut(&Self, Message) + Send + 'static) -> Result<(), Error> {
-        let running = Arc::downgrade(&self.0);
-        self.engine().on_message(kind, move |message| {
+        let (running, (sender, messages)) = (Arc::downgrade(&self.0), mpsc::sync_channel(HANDLER_BACKLOG));
+        let handle = move |message| {
             if let Some(running) = running.upgrade() {
                 handler(&Self(running), message);
             }
-        })
+        };
+        let thread = thread::Builder::new().name("lanfirst-handler".into());
+        thread.spawn(move || messages.into_iter().for_each(handle)).map_err(cannot("start a thread"))?;
+        self.engine().reporter(|reporter| reporter.set_handler(kind, sender));
+        Ok(())
     }
 
     /// Cancels the downloads, says goodbye and closes the sockets. Blocks for half a second at most.
     pub fn stop(&self) {
-        self.engine().stop();
+        self.host().stop();
+    }
+
+    fn start_serving(&self, joins_groups: bool) -> Result<usize, Error> {
+        if self.host().config.i2p.is_some() {
+            return Err(bad_argument("on I2P there are no groups to serve; share one path instead"));
+        } else if self.engine().lifecycle.is_stopping() {
+            return Err(Error::Cancelled);
+        }
+        Ok(self.host().keeper.serve(joins_groups))
+    }
+
+    fn host(&self) -> &Arc<Host> {
+        &self.0.0
     }
 
     fn engine(&self) -> &Arc<Engine> {
-        &self.0.0
+        &self.host().engine
     }
 }
 

@@ -19,7 +19,7 @@ pub struct Config {
     pub interfaces: Vec<String>,
     /// The TCP port for links, or zero for any. By default it is the first free one from 17500.
     pub port: Option<u16>,
-    /// Members to dial without discovery, each as `HOST` or `HOST:PORT`.
+    /// Members to dial without discovery, each as `HOST` or `HOST:PORT`. A name that does not resolve is tried again.
     pub peers: Vec<String>,
     /// Whether to open the sockets by which members find us. A client in no group needs none.
     pub listen: bool,
@@ -30,6 +30,7 @@ pub struct Config {
     /// How many bytes a download must leave free on its file system.
     pub keep_free: u64,
     /// The protocol's own settings. Its ports, cipher and bridge are filled in at the start.
+    /// A `patience` above 15 s holds for origins too.
     pub node: node::Config,
 }
 

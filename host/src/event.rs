@@ -6,8 +6,12 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
+use lanfirst_core::Id;
+use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source};
+
+use crate::error::Error;
+use crate::outcome::{Done, DownloadId};
 use crate::sync::{Bell, after, lock};
-use crate::{Done, DownloadId, Error, Id, MessageKind, OriginReason, Progress, Refused, Source};
 
 /// With this many events waiting, the frequent kinds are dropped. At twice as many, the oldest are.
 const BACKLOG: usize = 1024;

@@ -7,22 +7,32 @@
 #[cfg(feature = "ring")]
 mod cipher;
 mod client;
+mod compare;
 mod config;
 mod disk;
+mod download;
 pub mod driver;
 mod engine;
 mod error;
 mod event;
-#[cfg(feature = "http")]
+mod host;
 mod http;
-mod jobs;
+mod library;
 mod net;
+mod network;
+mod outcome;
+mod reach;
+mod records;
+mod runtime;
+mod share;
 mod state;
+mod storage;
 mod stored;
 mod sync;
 // For the command alone, and outside the promise of compatibility.
 #[doc(hidden)]
 pub mod text;
+mod workers;
 
 pub use api::*;
 
@@ -34,12 +44,16 @@ pub mod api {
     pub use lanfirst_core::invite::Invite;
     pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source};
 
-    pub use crate::client::{Client, Group, Peer, Status};
+    pub use crate::client::{Client, Peer, Status};
     pub use crate::config::{BitTorrent, Config, I2p, Swarm};
-    pub use crate::error::Error;
+    pub use crate::download::{Download, Get};
+    pub use crate::engine::Group;
+    pub use crate::error::{Absence, Cause, Error, Mismatch};
     pub use crate::event::{Event, Events, Message};
-    pub use crate::jobs::{Done, Download, DownloadId, Get, Share, Shared};
+    pub use crate::http::Error as OriginError;
     pub use crate::net::InterfaceStatus;
+    pub use crate::outcome::{Done, DownloadId};
+    pub use crate::share::{Share, Shared};
     pub use crate::state::Partial;
     pub use crate::stored::{Holding, Listing, State, Totals};
 }

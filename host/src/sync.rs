@@ -1,13 +1,10 @@
-//! Threads, and waits that serve both blocking and asynchronous callers.
+//! Waits that serve both blocking and asynchronous callers.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::{Duration, Instant};
 
 use event_listener::{Event, Listener};
-
-use crate::Error;
 
 /// A flag that one side raises and the other waits for. Waiting lowers it.
 #[derive(Debug, Default)]
@@ -78,19 +75,17 @@ pub(crate) fn after(span: Duration) -> Option<Instant> {
     Instant::now().checked_add(span)
 }
 
-/// Starts a named thread, which is never joined.
-pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<(), Error> {
-    let started = thread::Builder::new().name(format!("lanfirst-{name}")).spawn(work);
-    started.map(drop).map_err(|error| Error::Other(format!("cannot start a thread: {error}")))
-}
-
 /// A panic in one thread is reported there, and need not take the others with it.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {
+/// Completes at `deadline`, or never.
+pub(crate) async fn sleep_until(deadline: Option<Instant>) {
+    deadline.map_or_else(async_io::Timer::never, async_io::Timer::at).await;
+}
+
+pub(crate) fn random<const N: usize>() -> Result<[u8; N], getrandom::Error> {
     let mut bytes = [0; N];
-    getrandom::fill(&mut bytes).map_err(|error| Error::Other(format!("the system gives no randomness: {error}")))?;
-    Ok(bytes)
+    getrandom::fill(&mut bytes).map(|()| bytes)
 }

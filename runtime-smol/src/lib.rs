@@ -1,6 +1,6 @@
 //! lanfirst on [`smol`]: before going to the cloud, ask the LAN.
 //!
-//! The client runs on executor threads of its own, so it can be used from any other executor,
+//! The client runs on threads of its own, so it can be used from any other executor,
 //! tokio included, and from blocking code.
 //!
 //! ```
@@ -28,7 +28,7 @@ use std::{io, thread};
 use async_io::{Async, Timer};
 pub use lanfirst_host::api::*;
 use lanfirst_host::driver::{
-    self, Acceptor, Alarm, Dial, ERROR_PAUSE, Inlet, Outlet, Receiver, Running, Runtime, Step,
+    self, Acceptor, Alarm, Dial, ERROR_PAUSE, Inlet, Jobs, Outlet, Receiver, Running, Runtime, Step,
 };
 use smol::future::{self, FutureExt};
 use smol::io::{AsyncReadExt, AsyncWriteExt};
@@ -39,14 +39,9 @@ pub fn start(config: Config) -> Result<Client, Error> {
     driver::start(config, Smol::default())
 }
 
-/// A slow disk holds up no socket, and this many reads of it can wait at once.
-const DISK_THREADS: usize = 4;
-
 #[derive(Clone, Default)]
 struct Smol {
     sockets: Arc<Executor<'static>>,
-    /// In place of `smol::unblock`, whose idle threads wake twice a second.
-    disk: Arc<Executor<'static>>,
 }
 
 /// Waits for its task to end when it is dropped, so that the socket's port is free by then.
@@ -55,25 +50,23 @@ struct Cancel(Option<Task<()>>);
 type Stream = Arc<Async<TcpStream>>;
 
 impl Runtime for Smol {
-    /// The executors' threads last as long as the timer.
     fn keep_time(&self, alarm: Alarm) -> io::Result<()> {
-        let (running, stopped) = smol::channel::bounded::<()>(1);
-        for _ in 0..DISK_THREADS {
-            let (disk, stopped) = (self.disk.clone(), stopped.clone());
-            let run = move || _ = future::block_on(disk.run(stopped.recv()));
-            thread::Builder::new().name("lanfirst-read".into()).spawn(run)?;
-        }
-        let executor = self.sockets.clone();
         let timer = async move {
             while let Some(deadline) = alarm.ring() {
                 alarm.signal().raised().or(async { _ = Timer::at(deadline).await }).await;
                 future::yield_now().await;
             }
         };
+        self.sockets.spawn(timer).detach();
+        Ok(())
+    }
+
+    /// One thread runs the jobs, the timer and the sockets.
+    fn run_jobs(&self, jobs: Jobs) -> io::Result<()> {
+        let executor = self.sockets.clone();
         let run = move || {
-            async_io::block_on(executor.run(executor.spawn(timer)));
+            async_io::block_on(executor.run(executor.spawn(jobs)));
             while executor.try_tick() {}
-            drop(running);
         };
         thread::Builder::new().name("lanfirst-smol".into()).spawn(run).map(drop)
     }
@@ -134,7 +127,7 @@ impl Smol {
 
     fn drive(&self, stream: Stream, (inlet, outlet): (Inlet, Outlet)) {
         let _ = stream.get_ref().set_nodelay(true);
-        self.sockets.spawn(write(stream.clone(), outlet, self.disk.clone())).detach();
+        self.sockets.spawn(write(stream.clone(), outlet)).detach();
         self.sockets.spawn(read(stream, inlet)).detach();
     }
 }
@@ -160,20 +153,14 @@ async fn read(stream: Stream, mut inlet: Inlet) {
     }
 }
 
-async fn write(stream: Stream, mut outlet: Outlet, disk: Arc<Executor<'static>>) -> io::Result<()> {
+async fn write(stream: Stream, mut outlet: Outlet) -> io::Result<()> {
     loop {
         match outlet.poll() {
             Step::Send => {
                 (&*stream).write_all(outlet.take()).await?;
                 future::yield_now().await;
             }
-            Step::Read => {
-                let read = async move {
-                    outlet.read();
-                    outlet
-                };
-                outlet = disk.spawn(read).await;
-            }
+            Step::Read => outlet = outlet.read_in_background().await,
             Step::Wait => outlet.signal().raised().await,
             Step::Close => return Ok(()),
         }

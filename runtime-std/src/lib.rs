@@ -87,8 +87,15 @@ impl Runtime for Threads {
         spawn("receive", move || {
             let mut buffer = [0; Receiver::BUFFER_SIZE];
             loop {
+                // A wake-up has no sender's address, which `recv_from` may panic over.
+                let waited = reader.peek(&mut buffer);
+                if is_stopped.load(Ordering::SeqCst) {
+                    return;
+                } else if waited.is_err_and(|error| matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut))
+                {
+                    continue;
+                }
                 match reader.recv_from(&mut buffer) {
-                    _ if is_stopped.load(Ordering::SeqCst) => return,
                     Ok((length, from)) => receiver.received(from, &buffer[..length]),
                     Err(error) if Receiver::is_harmless(&error) => {}
                     Err(_) => thread::sleep(ERROR_PAUSE),

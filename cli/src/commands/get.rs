@@ -3,18 +3,21 @@
 use std::time::{Duration, Instant};
 
 use lanfirst_host::text::printable_path;
-use lanfirst_host::{Done, Error, Get, Source};
+use lanfirst_host::{Cause, Done, Error, Get, Source};
 use serde_json::{Value, json};
 
 use crate::args::{GetArgs, Options};
 use crate::console::{bytes, console, count};
+use crate::failure::Failure;
 use crate::session::Session;
 use crate::{interrupt, values};
 
-pub fn run(args: GetArgs, options: &Options) -> Result<(), Error> {
+pub fn run(args: GetArgs, options: &Options) -> Result<(), Failure> {
     let (started, console) = (Instant::now(), console());
     if args.output.as_deref() == Some("-".as_ref()) {
-        return Err(Error::BadArgument("pieces come out of order, so they cannot go to stdout; give -o a path".into()));
+        return Err(
+            Error::BadArgument("pieces come out of order, so they cannot go to stdout; give -o a path".into()).into()
+        );
     }
     let mut get = Get::new(args.source);
     get.headers = args.header.iter().map(|header| values::header(header)).collect::<Result<_, _>>()?;
@@ -31,33 +34,53 @@ pub fn run(args: GetArgs, options: &Options) -> Result<(), Error> {
     };
     config.listen = get.is_one_off() || !groups.is_empty();
     let is_plain = get.is_url() && groups.is_empty();
+    let could_use_lan = get.is_url() && !groups.is_empty() && get.sha256.is_none();
 
     let session = Session::start(options, config, &groups)?;
     let download = session.client.get(get)?;
-    let done = match download.wait() {
+    let done = match session.until(download.finished()) {
         Ok(done) => done,
         Err(error) => {
             // So that its warnings come before the error.
             session.end();
-            return Err(error);
+            let cause = download.cause().unwrap_or(error.into());
+            let hint =
+                (could_use_lan && is_outage(&cause)).then_some("--lan-only takes a neighbour's copy, which may be old");
+            return Err(Failure { cause, hint });
         }
     };
-    interrupt::succeeded();
+    let stays = args.stay && done.is_offered;
+    if stays {
+        interrupt::serving()
+    } else {
+        interrupt::succeeded()
+    }
     console.end_progress();
     console.json(&describe(&done))?;
     console.note(summarise(&done, started.elapsed()));
     if is_plain {
         console.note("hint: in a group, neighbours share such downloads; start one with `lanfirst group new NAME`");
+    } else if done.is_private {
+        console
+            .note("hint: this download is private, so the group is not offered it; --share-private would allow that");
     }
-    if args.stay && !done.is_offered && !is_plain {
-        console.warn("not staying: this download is not shared; --sha256 or --share-private would allow that");
-    } else if args.stay && done.is_offered {
+    if stays {
         console.note("Serving it. Ctrl-C stops.");
-        return session.serve_one();
+        return Ok(session.serve_one()?);
+    } else if args.stay && !is_plain {
+        console.warn("not staying: this download is not shared");
     }
-    download.wait_released();
+    session.until(download.released());
     session.end();
     Ok(())
+}
+
+fn is_outage(cause: &Cause) -> bool {
+    match cause {
+        Cause::Origin(error) => error.is_outage(),
+        Cause::Partial { cause, .. } => is_outage(cause),
+        _ => false,
+    }
 }
 
 fn describe(done: &Done) -> Value {
@@ -79,6 +102,7 @@ fn describe(done: &Done) -> Value {
         "sources": sources.collect::<Vec<_>>(),
         "origin_reason": done.origin_reason.map(|reason| reason.to_string()),
         "possibly_stale": done.possibly_stale.is_some(),
+        "private": done.is_private,
     })
 }
 

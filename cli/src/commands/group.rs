@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::args::{GroupCommand, Options};
 use crate::console::console;
-use crate::session::find_group;
+use crate::settings::find_group;
 
 pub fn run(command: GroupCommand, options: &Options) -> Result<(), Error> {
     let (state, console) = (options.state()?, console());

@@ -6,15 +6,14 @@ mod network;
 mod offline;
 mod share;
 
-use lanfirst_host::Error;
-
 use crate::args::{Command, Options};
+use crate::failure::Failure;
 
-pub fn run(command: Command, options: &Options) -> Result<(), Error> {
-    match command {
+pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
+    let result = match command {
         Command::Group(command) => group::run(command, options),
         Command::Share(args) => share::share(args, options),
-        Command::Get(args) => get::run(args, options),
+        Command::Get(args) => return get::run(args, options),
         Command::Serve => share::serve(options),
         Command::Peers => network::peers(options),
         Command::Status => network::status(options),
@@ -23,5 +22,6 @@ pub fn run(command: Command, options: &Options) -> Result<(), Error> {
         Command::AllowedFast(args) => offline::allowed_fast(&args),
         Command::Completions { shell } => offline::completions(shell),
         Command::Man => offline::man(),
-    }
+    };
+    Ok(result?)
 }

@@ -22,7 +22,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     (share.piece_length, share.swarm) = (args.piece_size, options.swarm());
 
     let session = Session::start(options, config, &groups)?;
-    let shared = session.client.share(share)?;
+    let shared = session.beside(|client| client.share(share))?;
     console.end_progress();
     for (path, reason) in &shared.skipped {
         console.warn(format_args!("skipped {}: {reason}", printable_path(path)));
@@ -32,7 +32,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
         written.inspect_err(|_| session.client.unshare(&shared))?;
     }
 
-    interrupt::succeeded();
+    interrupt::serving();
     let status = session.client.status();
     let skipped = shared.skipped.iter().map(|(path, reason)| json!({"path": path.to_string_lossy(), "reason": reason}));
     let object = json!({
@@ -68,14 +68,15 @@ pub fn serve(options: &Options) -> Result<(), Error> {
     }
     let session = Session::start(options, options.config()?, &options.groups()?)?;
     let client = &session.client;
-    let holdings = if options.group.is_some() { client.serve_joined() } else { client.serve() }?;
+    let holdings =
+        session.beside(|client| if options.group.is_some() { client.serve_joined() } else { client.serve() })?;
     let groups: Vec<String> = client.groups().into_iter().filter_map(|group| group.name).collect();
     if groups.is_empty() {
         console()
             .warn("this machine is in no group yet; run `lanfirst group new NAME` or `lanfirst group join INVITE`");
     }
 
-    interrupt::succeeded();
+    interrupt::serving();
     let (id, port) = (client.id().to_string(), client.status().port);
     let object = json!({"event": "serving", "id": id, "port": port, "groups": groups, "holdings": holdings});
     let (holdings, groups, port) = (count(holdings, "holding"), count(groups.len(), "group"), port.unwrap_or_default());

@@ -128,16 +128,17 @@ fn every_flag_of_share_and_get_is_accepted() {
     assert_eq!(json!([torrent["pieces"], torrent["web_seeds"], torrent["trackers"]]), json!([3, [url], [tracker]]));
 
     bob.write("t.torrent", alice.read("t.torrent"));
+    let requests = origin.requests().len();
     let get = format!("get t.torrent -o first --lan-only --json --peer {}", holder.address);
     assert_eq!(bob.run(&words(&get)).done()["lan_bytes"], 40_000);
-    assert!(origin.requests().is_empty());
+    assert_eq!(origin.requests().len(), requests);
 
     let get = format!("get {url} -o first --force --sha256 {digest} --share-private --origin-limit 10M --stay --json");
     let mut staying = bob.start(&[&words(&get)[..], &["--patience", "30", "--header", "X-Token: 1"]].concat());
     let done = staying.event("done");
     assert_eq!(done["sources"], json!([{"kind": "origin", "bytes": 40_000}]));
     has(&done, "origin_reason:text");
-    assert_eq!(origin.requests()[0].header("x-token"), Some("1"));
+    assert_eq!(origin.requests()[requests].header("x-token"), Some("1"));
 }
 
 #[test]

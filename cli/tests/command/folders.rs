@@ -8,7 +8,7 @@ use crate::machine::{Machine, PIECE, entries, noise, tree, wait_for};
 use crate::relay;
 
 #[test]
-fn f3_long_and_foreign_names_arrive_byte_for_byte_after_a_resume() {
+fn long_and_foreign_names_arrive_byte_for_byte_after_a_resume() {
     let (alice, bob) = (Machine::new(), Machine::new());
     let root = "é".repeat(127) + "x";
     let (long, wide) = ("n".repeat(255), "語".repeat(85));
@@ -32,7 +32,7 @@ fn f3_long_and_foreign_names_arrive_byte_for_byte_after_a_resume() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn f1_f2_twins_and_names_that_only_unix_allows_are_kept() {
+fn f2_twins_and_names_that_only_unix_allows_are_kept() {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
 
@@ -47,7 +47,7 @@ fn f1_f2_twins_and_names_that_only_unix_allows_are_kept() {
 }
 
 #[test]
-fn f4_empty_files_and_folders_are_kept() {
+fn empty_files_and_folders_are_kept() {
     let (alice, bob) = (Machine::new(), Machine::new());
     for path in ["file", "mixed/first", "mixed/z/last", "only-empty-files/a"] {
         alice.write(path, "");
@@ -80,7 +80,7 @@ fn executable_bits_are_kept_and_no_other_permission() {
 }
 
 #[test]
-fn f5_links_in_a_shared_folder_are_skipped_and_listed() {
+fn links_in_a_shared_folder_are_skipped_and_listed() {
     let (alice, bob) = (Machine::new(), Machine::new());
     alice.write("private/diary", "secret");
     alice.write("project/kept", "text");
@@ -101,7 +101,7 @@ fn f5_links_in_a_shared_folder_are_skipped_and_listed() {
 }
 
 #[test]
-fn f5_nothing_is_written_through_a_link_at_the_target() {
+fn nothing_is_written_through_a_link_at_the_target() {
     let (alice, bob) = (Machine::new(), Machine::new());
     alice.write("project/file", "new");
     bob.write("mine/file", "old");
@@ -113,10 +113,10 @@ fn f5_nothing_is_written_through_a_link_at_the_target() {
         bob.get(holder, &["-o", name, "--force"]).done();
         assert!(!bob.home.join(name).is_symlink());
     }
-    fs::create_dir(bob.home.join("d")).unwrap();
-    symlink("../mine/file", bob.home.join("d/file")).unwrap();
-    bob.get(&folder, &["-o", "d", "--force"]).done();
+    fs::create_dir(bob.home.join("project")).unwrap();
+    symlink("../mine/file", bob.home.join("project/file")).unwrap();
+    bob.get(&folder, &["--force"]).done();
 
-    assert_eq!(["a/file", "b", "c", "d/file"].map(|path| bob.read(path)), [b"new"; 4]);
+    assert_eq!(["a/file", "b", "c", "project/file"].map(|path| bob.read(path)), [b"new"; 4]);
     assert_eq!(tree(&bob.home.join("mine")), before);
 }

@@ -105,6 +105,7 @@ fn the_fixtures_are_what_the_command_writes() {
         let mut shapes: Vec<_> =
             files.map(|path| format!("{:?} {}", path.parent(), shape(&parse(&state.join(&path))))).collect();
         shapes.sort();
+        shapes.dedup_by(|a, b| a == b && a.contains("receipts"));
         shapes
     };
     assert_eq!(shapes(&bob.state), shapes(&fixture("state")));

@@ -69,7 +69,7 @@ fn each_mistake_gives_one_line_and_harms_nothing() {
         (&["get", &mistyped(link, 30)], 2, "mistyped"),
         (&["get", &mistyped(link, link.len() - 25)], 2, "mistyped"),
         (&["get", link.split('&').next().unwrap()], 2, "quote"),
-        (&["get", link, "-o", "absent/file"], 2, "no such file or folder"),
+        (&["get", link, "-o", "file/below"], 2, "not a folder"),
         (&["get", link, "--peer", &holder.address], 2, "already exists"),
         (&["get", "absent.torrent"], 2, "absent.torrent"),
         (&["get", &origin.url("/other")], 3, "no such file"),

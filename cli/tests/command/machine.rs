@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
+use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -33,6 +34,7 @@ pub struct Running {
 
 #[derive(Debug)]
 pub struct Output {
+    /// It is negative for death by a signal.
     pub status: Option<i32>,
     pub stdout: String,
     pub stderr: String,
@@ -131,7 +133,8 @@ impl Running {
 
     /// What it has printed so far.
     pub fn output(&mut self) -> Output {
-        let status = self.child.try_wait().unwrap().map(|status| status.code().unwrap_or(-1));
+        let status =
+            self.child.try_wait().unwrap().map(|status| status.code().or(status.signal().map(|it| -it)).unwrap());
         let [stdout, stderr] = [&self.stdout, &self.stderr].map(|file| fs::read_to_string(file).unwrap());
         Output { status, stdout, stderr }
     }

@@ -7,8 +7,10 @@ mod machine;
 mod relay;
 
 mod contract;
+mod file_systems;
 mod folders;
 mod formats;
 mod input;
+mod reruns;
 mod stopping;
 mod targets;

@@ -11,6 +11,8 @@ use crate::relay::{PIECES, Stalled};
 
 const RUNTIMES: [&str; 2] = ["smol", "std"];
 const NO_SOURCE_LIMIT: Duration = Duration::from_secs(20);
+/// Only this stops a shell's loop.
+const DEATH_BY_SIGINT: i32 = -2;
 const URL_PIECE: usize = 2 << 20;
 
 #[track_caller]
@@ -48,7 +50,7 @@ fn damage(bob: &Machine, offset: usize) {
 }
 
 #[test]
-fn f9_only_damaged_and_missing_pieces_are_fetched() {
+fn only_damaged_and_missing_pieces_are_fetched() {
     let Stalled { fetcher, holder, bob, content, alice: _alice } = Stalled::new(&[]);
     drop(fetcher);
     let stored = bob.staged_pieces("data.bin", &content);
@@ -62,7 +64,7 @@ fn f9_only_damaged_and_missing_pieces_are_fetched() {
 }
 
 #[test]
-fn f9_a_url_keeps_only_what_its_journal_vouches_for() {
+fn a_url_keeps_only_what_its_journal_vouches_for() {
     for (keeps_journal, reused) in [(true, URL_PIECE), (false, 0)] {
         let bob = Machine::member();
         let (origin, content) = abandon_url(&bob);
@@ -79,7 +81,7 @@ fn f9_a_url_keeps_only_what_its_journal_vouches_for() {
 fn ctrl_c_leaves_a_download_resumable() {
     for runtime in RUNTIMES {
         let Stalled { fetcher, holder, bob, content, alice: _alice } = Stalled::new(&["--runtime", runtime]);
-        interrupt(fetcher, 130);
+        interrupt(fetcher, DEATH_BY_SIGINT);
         let stored = bob.staged_pieces("data.bin", &content).len();
         assert!(stored >= 80 && !bob.home.join("data.bin").exists());
         assert_eq!(bob.run(&["partials", "--json"]).event("partial")["running"], false);
@@ -106,12 +108,12 @@ fn ctrl_c_stops_every_command_that_waits() {
         let silent = TcpListener::bind("127.0.0.1:0").unwrap();
         let waiting = start(&["get", &format!("http://{}/other", silent.local_addr().unwrap())]);
         let _connection = silent.accept().unwrap();
-        interrupt(waiting, 130);
+        interrupt(waiting, DEATH_BY_SIGINT);
 
         File::create(alice.home.join("huge")).unwrap().set_len(1 << 38).unwrap();
         let mut hashing = start(&["share", "huge", "-v"]);
         wait_for("a start", || hashing.output().stderr.contains("accepts links").then_some(()));
-        interrupt(hashing, 130);
+        interrupt(hashing, DEATH_BY_SIGINT);
         assert_eq!(alice.names(), ["copy", "file", "huge"]);
     }
 }
@@ -124,7 +126,7 @@ fn ctrl_c_before_the_first_piece_of_a_rerun_keeps_the_earlier_ones() {
     let rerun =
         bob.start(&["get", &holder.link, "-o", "data.bin", "--peer", &silent.local_addr().unwrap().to_string()]);
     let _connection = silent.accept().unwrap();
-    interrupt(rerun, 130);
+    interrupt(rerun, DEATH_BY_SIGINT);
     assert!(bob.staged_pieces("data.bin", &content).len() >= 80);
 }
 

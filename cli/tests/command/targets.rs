@@ -11,7 +11,7 @@ use crate::relay::Stalled;
 
 const LENGTH: usize = 20 * PIECE;
 
-fn f8(spoil: fn(&Path), reason: &str) {
+fn is_withdrawn(spoil: fn(&Path), reason: &str) {
     let (alice, bob, carol, content) = (Machine::member(), Machine::member(), Machine::member(), noise(LENGTH));
     alice.write("data.bin", &content);
     carol.write("data.bin", &content);
@@ -33,27 +33,27 @@ fn f8(spoil: fn(&Path), reason: &str) {
 }
 
 #[test]
-fn f8_a_deleted_file_is_withdrawn() {
-    f8(|path| fs::remove_file(path).unwrap(), "deleted");
+fn a_deleted_file_is_withdrawn() {
+    is_withdrawn(|path| fs::remove_file(path).unwrap(), "deleted");
 }
 
 #[test]
-fn f8_a_cut_file_is_withdrawn() {
-    f8(|path| File::options().write(true).open(path).unwrap().set_len(1000).unwrap(), "changed");
+fn a_cut_file_is_withdrawn() {
+    is_withdrawn(|path| File::options().write(true).open(path).unwrap().set_len(1000).unwrap(), "changed");
 }
 
 #[test]
-fn f8_an_edited_file_is_withdrawn() {
-    f8(|path| fs::write(path, vec![1; LENGTH]).unwrap(), "changed");
+fn an_edited_file_is_withdrawn() {
+    is_withdrawn(|path| fs::write(path, vec![1; LENGTH]).unwrap(), "changed");
 }
 
 #[test]
-fn f8_an_edit_that_keeps_the_time_is_found_by_a_peers_report() {
-    f8(|path| overwrite_secretly(path, &vec![1; LENGTH]), "hashes");
+fn an_edit_that_keeps_the_time_is_found_by_a_peers_report() {
+    is_withdrawn(|path| overwrite_secretly(path, &vec![1; LENGTH]), "hashes");
 }
 
 #[test]
-fn f10_other_content_is_replaced_only_by_force() {
+fn other_content_is_replaced_only_by_force() {
     let (alice, bob) = (Machine::new(), Machine::new());
     for (machine, text) in [(&alice, "hers"), (&bob, "mine")] {
         machine.write("file", text);
@@ -62,17 +62,18 @@ fn f10_other_content_is_replaced_only_by_force() {
     bob.write("folder/more", "work");
     let (holders, before) = ([alice.share("file"), alice.share("folder")], tree(&bob.home));
     for holder in &holders {
-        for target in ["file", "folder"] {
+        for target in ["file", "folder", "."] {
             bob.get(holder, &["-o", target]).refuses(2, "--force");
         }
     }
     assert_eq!(tree(&bob.home), before);
     holders.iter().for_each(|holder| drop(bob.get(holder, &["--force"]).done()));
+    alice.write("folder/more", "work");
     assert_eq!(tree(&bob.home), tree(&alice.home));
 }
 
 #[test]
-fn f10_force_keeps_the_old_file_until_the_new_one_is_whole() {
+fn force_keeps_the_old_file_until_the_new_one_is_whole() {
     let bob = Machine::new();
     bob.write("file", "mine");
     let origin = HttpServer::serving(http_server::File::new(noise(LENGTH)));
@@ -81,41 +82,80 @@ fn f10_force_keeps_the_old_file_until_the_new_one_is_whole() {
 }
 
 #[test]
-fn f10_a_file_never_replaces_a_folder_with_things_in_it() {
+fn nothing_replaces_a_folder_with_things_in_it() {
     let (alice, bob) = (Machine::new(), Machine::new());
-    alice.write("file", "hers");
-    bob.write("Downloads/thesis", "mine");
-    let (before, origin) = (tree(&bob.home), HttpServer::serving(http_server::File::new(*b"text")));
-    bob.get(&alice.share("file"), &["-o", "Downloads/", "--force"]).refuses(2, "is a folder");
-    bob.run(&["get", &origin.url("/file"), "-o", "Downloads", "--force"]).refuses(2, "is a folder");
-    assert_eq!(tree(&bob.home), before);
+    alice.write("project/first", "hers");
+    alice.write("project/notes", "hers");
+    bob.write("project/first", "mine");
+    bob.write("project/notes/thesis", "mine");
+    let origin = HttpServer::serving(http_server::File::new(*b"text"));
+    bob.get(&alice.share("project"), &["--force"]).refuses(2, "is a folder");
+    bob.get(&alice.share("project/notes"), &["-o", "project", "--force"]).refuses(2, "is a folder");
+    bob.run(&["get", &origin.url("/project"), "--force"]).refuses(2, "is a folder");
+    assert_eq!(["project/first", "project/notes/thesis"].map(|path| bob.read(path)), [b"mine"; 2]);
 }
 
 #[test]
-fn f10_a_slash_never_turns_into_a_replacement() {
+fn content_goes_inside_a_folder_and_missing_folders_are_made() {
     let (alice, bob) = (Machine::new(), Machine::new());
-    alice.write("folder/file", "hers");
+    alice.write("folder/file", "text");
     bob.write("Downloads/thesis", "mine");
-    let before = tree(&bob.home);
-    bob.get(&alice.share("folder"), &["-o", "Downloads/", "--force"]).refuses(2, "replaced whole");
-    bob.get(&alice.share("folder/file"), &["-o", "new/"]).refuses(2, "add the file's name");
-    assert_eq!(tree(&bob.home), before);
+    std::os::unix::fs::symlink("Downloads", bob.home.join("link")).unwrap();
+    let (folder, origin) = (alice.share("folder"), HttpServer::serving(http_server::File::new(*b"text")));
+    for (output, file, in_folder) in [
+        ("Downloads", "Downloads/a", "Downloads/folder/file"),
+        ("new/deep/", "new/deep/a", "new/deep/folder/file"),
+        ("link/", "Downloads/a", "Downloads/folder/file"),
+    ] {
+        bob.run(&["get", &origin.url("/a"), "-o", output, "--force"]).ok();
+        bob.get(&folder, &["-o", output, "--force"]).done();
+        assert_eq!([file, in_folder].map(|path| bob.read(path)), [b"text"; 2]);
+    }
+    bob.run(&["get", &origin.url("/b"), "-o", "link"]).ok();
+    bob.run(&["get", &origin.url("/a"), "-o", "more/parents/c"]).ok();
+    assert_eq!(
+        ["Downloads/b", "more/parents/c", "Downloads/thesis"].map(|path| bob.read(path)),
+        [b"text", b"text", b"mine"]
+    );
+}
+
+#[test]
+fn a_folder_that_an_earlier_run_made_is_the_result_and_keeps_the_users_files() {
+    let (alice, bob) = (Machine::new(), Machine::new());
+    alice.write("folder/file", "first");
+    let first = alice.share("folder");
+    bob.get(&first, &["-o", "copy"]).done();
+    assert_eq!(bob.get(&first, &["-o", "copy"]).done()["reused_bytes"], 5);
+
+    alice.write("other/file", "other");
+    bob.get(&alice.share("other"), &["-o", "copy", "--force"]).done();
+    assert_eq!([bob.read("copy/file"), bob.read("copy/other/file")], [b"first", b"other"]);
+    fs::remove_dir_all(bob.home.join("copy/other")).unwrap();
+
+    bob.write("copy/mine", "work");
+    alice.write("folder/file", "second");
+    let second = alice.share("folder");
+    bob.get(&second, &["-o", "copy"]).refuses(2, "--force");
+    bob.get(&second, &["-o", "copy", "--force"]).done();
+    alice.write("folder/mine", "work");
+    assert_eq!(tree(&bob.home.join("copy")), tree(&alice.home.join("folder")));
 }
 
 #[test]
 fn the_keys_are_neither_replaced_nor_shared() {
     let (alice, bob) = (Machine::new(), Machine::member());
     alice.write("folder/file", "hers");
-    let (holder, groups) = (alice.share("folder"), bob.state.join("groups"));
-    for path in [&bob.state, &groups].map(|path| path.to_str().unwrap()) {
-        bob.get(&holder, &["-o", path, "--force"]).refuses(2, "keys");
-        bob.run(&["share", path]).refuses(2, "secrets");
+    alice.write("state/identity.json", "hers");
+    for (shared, path) in [("state", bob.state.clone()), ("folder", bob.state.join("groups"))] {
+        let inside = if shared == "state" { path.parent().unwrap() } else { &path };
+        bob.get(&alice.share(shared), &["-o", inside.to_str().unwrap(), "--force"]).refuses(2, "keys");
+        bob.run(&["share", path.to_str().unwrap()]).refuses(2, "secrets");
     }
     assert_eq!(bob.run(&["group", "list"]).ok().stdout, "office\n");
 }
 
 #[test]
-fn f10_a_pipe_is_never_replaced() {
+fn a_pipe_is_never_replaced() {
     let (bob, origin) = (Machine::new(), HttpServer::serving(http_server::File::new(*b"text")));
     assert!(Command::new("mkfifo").arg(bob.home.join("pipe")).status().unwrap().success());
     bob.run(&["get", &origin.url("/pipe"), "--force"]).refuses(2, "is a pipe");
@@ -123,7 +163,7 @@ fn f10_a_pipe_is_never_replaced() {
 }
 
 #[test]
-fn f10_identical_content_is_left_alone() {
+fn identical_content_is_left_alone() {
     let (alice, bob, content) = (Machine::new(), Machine::new(), noise(LENGTH));
     alice.write("folder/file", &content);
     bob.write("folder/file", &content);
@@ -136,11 +176,13 @@ fn f10_identical_content_is_left_alone() {
     ] {
         assert_eq!(output.done()["reused_bytes"], LENGTH);
     }
-    assert_eq!((stamp(), origin.body_bytes(), bob.names()), (before, 0, vec!["folder".into()]));
+    assert_eq!((stamp(), bob.names()), (before, vec!["folder".into()]));
+    // The head, and a thousandth each for the two other samples.
+    assert_eq!(origin.body_bytes() as usize, 1024 + 2 * (LENGTH / 1000));
 }
 
 #[test]
-fn f10_a_second_download_to_one_path_is_refused() {
+fn a_second_download_to_one_path_is_refused() {
     let Stalled { fetcher, holder, bob, content, alice: _alice } = Stalled::new(&[]);
     let target = bob.home.join("data.bin");
     bob.get(&holder, &[]).refuses(2, "another download");
@@ -151,7 +193,7 @@ fn f10_a_second_download_to_one_path_is_refused() {
 }
 
 #[test]
-fn f10_a_target_that_appears_during_the_download_is_kept() {
+fn a_target_that_appears_during_the_download_is_kept() {
     let (bob, content) = (Machine::new(), noise(LENGTH));
     let (file, target) = (http_server::File::new(content.clone()), bob.home.join("file"));
     let origin = HttpServer::start(move |request| {

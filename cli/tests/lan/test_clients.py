@@ -246,3 +246,18 @@ def test_we_take_large_metadata_from_libtorrent(make_lan, tmp_path):
     assert torrent.stat().st_size > 256 << 10
     start_libtorrent(lan, 1, torrent, tmp_path).line("seeding")
     get(lan, 2, magnet, original, "--bittorrent", "--bt-peer", f"10.77.0.1:{PORT}")
+
+
+def test_only_the_web_seed_with_a_wrong_byte_is_discarded(make_lan, tmp_path):
+    lan, original = make_lan(3), make_file(tmp_path)
+    spoiled = bytearray(original.read_bytes())
+    spoiled[10 * PIECE] ^= 1
+    (lan.home(1) / original.name).write_bytes(spoiled)
+    lan.origin(1, lan.home(1))
+    lan.origin(2, tmp_path)
+    seeds = [word for host in (1, 2) for word in ("--origin", f"http://10.77.0.{host}:8000/{original.name}")]
+    sharer = lan.lanfirst(1, "share", original, "--piece-size", PIECE, "--torrent-out", tmp_path / "t.torrent", *seeds)
+    sharer.line()
+    sharer.kill()
+    get(lan, 3, tmp_path / "t.torrent", original)
+    assert lan.bytes_sent(1) > 10 * PIECE and lan.bytes_sent(2) > PIECE

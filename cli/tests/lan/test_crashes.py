@@ -206,14 +206,26 @@ def test_a_killed_fetcher_takes_little_more_than_one_copy(make_lan, runtime, sou
         remove(path)
 
 
+def is_each_file_old_or_new(target, original):
+    """Files go one by one into a folder that exists."""
+    found = {path.relative_to(target): path.read_bytes() for path in target.rglob("*") if path.is_file()}
+    old = make_folder(original.with_name("old"), 1, 10)
+    versions = [
+        {path.relative_to(root): path.read_bytes() for path in root.rglob("file-*")} for root in (old, original)
+    ]
+    return versions[0].keys() <= found.keys() and all(
+        any(it.get(name) == found[name] for it in versions) for name in found
+    )
+
+
 @pytest.mark.skipif(not shutil.which("strace"), reason="needs strace")
 @pytest.mark.parametrize("old", ["absent", "file", "folder"])
-def test_f7_a_kill_at_each_of_the_last_steps(mount, make_lan, old):
+def test_a_kill_at_each_of_the_last_steps(mount, make_lan, old):
     disk, state, lan = mount("ext4", 160), mount("tmpfs", 4), make_lan(2)
-    original, target = make_folder(lan.home(1) / "new", 2, 1000), disk / "target"
+    original, target = make_folder(lan.home(1) / "target", 2, 1000), disk / "target"
     if old == "file":
-        original = make_file(lan.home(1) / "new-file", 1)
-    get = ["get", lan.lanfirst(1, "share", original).line(), "-o", target, "--json", "--state-dir", state]
+        original = make_file(lan.home("file") / "target", 1)
+    get = ["get", lan.lanfirst(1, "share", original).line(), "-o", disk, "--json", "--state-dir", state]
     get += [] if old == "absent" else ["--force"]
     whole, outcomes = digest(original), set()
 
@@ -229,7 +241,8 @@ def test_f7_a_kill_at_each_of_the_last_steps(mount, make_lan, old):
             inject = ["-e", f"trace={calls}", "-e", f"inject={calls}:signal=KILL:when={nth}"]
             status = lan.start(2, "strace", "-f", "-o", os.devnull, *inject, LANFIRST, *get).wait()
             assert status in (0, -signal.SIGKILL)
-            assert digest(target) in (before, whole), (calls, nth)
+            is_merging = old == "folder" and is_each_file_old_or_new(target, original)
+            assert digest(target) in (before, whole) or is_merging, (calls, nth)
             if status == 0:
                 break
             outcomes.add(digest(target) == whole)
@@ -240,7 +253,7 @@ def test_f7_a_kill_at_each_of_the_last_steps(mount, make_lan, old):
 
 
 @pytest.mark.parametrize("runtime", RUNTIMES)
-def test_f6_the_disk_fills_half_way(mount, make_lan, runtime):
+def test_the_disk_fills_half_way(mount, make_lan, runtime):
     disk, lan = mount("ext4", 160), make_lan(2)
     original = make_folder(lan.home(1) / "folder", 48, MIB // 2)
     holder = lan.lanfirst(1, "share", original, "--piece-size", "256K")
@@ -265,7 +278,7 @@ def test_f6_the_disk_fills_half_way(mount, make_lan, runtime):
     assert "warning" not in holder.stderr
 
 
-def test_f6_100_mb_stay_free(mount, make_lan):
+def test_100_mb_stay_free(mount, make_lan):
     disk, lan = mount("ext4", 160), make_lan(2)
     spare = (shutil.disk_usage(disk).free - 100_000_000) // MIB
     fits, too_large = (make_file(lan.home(1) / str(mib), mib) for mib in (spare - 1, spare + 1))
@@ -283,7 +296,7 @@ def test_f6_100_mb_stay_free(mount, make_lan):
     assert digest(disk / "file") == digest(fits)
 
 
-def test_f6_a_body_without_end_stops_short_of_the_100_mb(mount, make_lan):
+def test_a_body_without_end_stops_short_of_the_100_mb(mount, make_lan):
     disk, lan = mount("ext4", 160), make_lan(1)
     origin = """
 import contextlib, socket
@@ -305,25 +318,31 @@ for _ in range(10):
     assert sent < shutil.disk_usage(disk).free - 50_000_000
 
 
-def test_f6_the_state_folder_is_full(mount, make_lan):
+def test_the_state_folder_is_full(mount, make_lan):
     small, lan = mount("tmpfs", 1), make_lan(2)
     state, original = ["--state-dir", small / "state"], make_file(lan.home(1) / "file", 17)
     lan.run(2, LANFIRST, "group", "join", lan.join_group(1), *state)
     get = ["get", lan.lanfirst(1, "share", original).line(), "--json", *state]
 
     filler, before = fill(small), digest(small / "state")
-    for arguments in (get, ["group", "new", "lab", *state]):
-        refused = lan.lanfirst(2, *arguments)
-        assert refused.wait() == 5 and "No space left" in refused.stderr, refused.stderr
-        assert digest(small / "state") == before
+    refused = lan.lanfirst(2, "group", "new", "lab", *state)
+    assert refused.wait() == 5 and "No space left" in refused.stderr, refused.stderr
+    assert digest(small / "state") == before
+
+    def get_unremembered(name):
+        process = lan.lanfirst(2, *get, "-o", name)
+        assert process.wait() == 0 and "not remembered" in process.stderr, process.stderr
+        assert process.stderr.count("warning") == 1 and digest(lan.home(2) / name) == digest(original)
+
+    # First with no key stored, and then with one.
+    get_unremembered("first")
+    assert [path.parent.name for path in (small / "state").rglob("*") if path.is_file() and path.stat().st_size] == [
+        "groups"
+    ]
     filler.unlink()
     finish(lan.lanfirst(2, *get))
-
-    # With its key stored, a download needs no room in the state folder.
     fill(small)
-    again = lan.lanfirst(2, *get, "-o", "again")
-    assert again.wait() == 0 and "will not be served after a restart" in again.stderr, again.stderr
-    assert digest(lan.home(2) / "again") == digest(original)
+    get_unremembered("again")
     status = lan.lanfirst(2, "status", "--json", *state)
     assert status.event("status")["lan_bytes"] == 17 * MIB and status.stderr == ""
 
@@ -335,3 +354,37 @@ def test_many_files_under_a_limit_of_256_open_ones(make_lan, runtime):
     link = lan.start(1, *limited, "share", original).line()
     finish(lan.start(2, *limited, "get", link, "--json"))
     assert digest(lan.home(2) / "folder") == digest(original)
+
+
+def test_a_read_only_state_folder_costs_one_line(mount, make_lan):
+    small, lan = mount("tmpfs", 1), make_lan(2)
+    original = make_file(lan.home(1) / "file", 3)
+    lan.origin(1, lan.home(1))
+    subprocess.run(["mount", "-o", "remount,ro", small], check=True, timeout=60)
+    for name, env in {"alone": {}, "member": {"LANFIRST_GROUP": lan.join_group(1)}}.items():
+        process = lan.lanfirst(
+            2, "get", "http://10.77.0.1:8000/file", "-o", name, "--state-dir", small / "state", **env
+        )
+        assert process.wait() == 0 and "not remembered" in process.stderr, process.stderr
+        assert process.stderr.count("warning") == 1 and digest(lan.home(2) / name) == digest(original)
+
+
+def test_a_holding_is_offered_again_when_its_disk_comes_back(mount, make_lan):
+    disk, lan = mount("tmpfs", 8), make_lan(2)
+    original, point = make_file(disk / "file", 3), lan.home("point")
+    lan.join_group(1, 2)
+    # `ip netns exec` gives each command mounts of its own, so these are changed inside that of `serve`.
+    bind = ["sh", "-c", f'mount --bind {disk} {point} && exec "$@"', "sh", LANFIRST]
+    sharer = lan.start(1, *bind, "share", point / "file")
+    link = sharer.line()
+    sharer.kill()
+    server = lan.start(1, *bind, "serve", "--json")
+    server.event("serving")
+    inside = ["nsenter", "--mount", "--target", str(server.popen.pid)]
+
+    subprocess.run([*inside, "umount", "--lazy", point], check=True, timeout=60)
+    assert lan.lanfirst(2, "get", link, "--patience", 2).wait() in (3, 4)
+    server.event("withdrawn")
+    subprocess.run([*inside, "mount", "--bind", disk, point], check=True, timeout=60)
+    wait_for(lambda: lan.lanfirst(2, "get", link, "--patience", 2).wait() == 0, "it is offered again")
+    assert digest(lan.home(2) / "file") == digest(original)

@@ -86,7 +86,7 @@ def figure(process, file, name):
     return int(re.search(rf"^{name}:\s+(\d+)", Path(f"/proc/{process.popen.pid}/{file}").read_text(), re.MULTILINE)[1])
 
 
-def test_d1_a_host_on_two_networks(make_lan):
+def test_a_host_on_two_networks(make_lan):
     lan = make_lan(3)
     without_ipv6(lan, 1, 2, 3)
     ip(lan, 1, f"link add eth1 up type veth peer name eth1 netns {lan.prefix}-3", "addr add 10.88.0.1/24 dev eth1")
@@ -103,7 +103,7 @@ def test_d1_a_host_on_two_networks(make_lan):
     assert peers(lan, 2, "--peer", "10.77.0.1") == {}
 
 
-def test_d3_a_tunnel_with_the_default_route_is_skipped(make_lan):
+def test_a_tunnel_with_the_default_route_is_skipped(make_lan):
     lan = make_lan(2)
     lan.start(1, sys.executable, "-c", HOLD_TUNNEL).line("ready")
     ip(lan, 1, "addr add 10.8.0.2/24 dev tun0", "link set tun0 up", "route add default dev tun0")
@@ -125,7 +125,7 @@ def renumber(lan, process):
     ip(lan, 1, "addr add 10.77.0.101/24 dev eth0", "link set eth0 up")
 
 
-def test_d4_a_holder_comes_back_with_a_new_address(make_lan):
+def test_a_holder_comes_back_with_a_new_address(make_lan):
     lan, size = make_lan(2), 4 * MIB
     without_ipv6(lan, 1, 2)
     lan.join_group(1, 2)
@@ -145,7 +145,7 @@ def test_d4_a_holder_comes_back_with_a_new_address(make_lan):
 
 
 @pytest.mark.parametrize("mover", ["holder", "downloader"])
-def test_d4_a_download_outlives_a_new_address(make_lan, mover):
+def test_a_download_outlives_a_new_address(make_lan, mover):
     lan = make_lan(2)
     without_ipv6(lan, 1, 2)
     source, target = (1, 2) if mover == "holder" else (2, 1)
@@ -158,7 +158,7 @@ def test_d4_a_download_outlives_a_new_address(make_lan, mover):
 
 
 @pytest.mark.parametrize(("end", "device"), [(1, "eth0"), ("sw", "p1")], ids=["interface down", "no carrier"])
-def test_d4_there_is_no_link_at_the_start(make_lan, end, device):
+def test_there_is_no_link_at_the_start(make_lan, end, device):
     lan = make_lan(2)
     lan.join_group(1, 2)
     watcher, _ = serve(lan, 2, "-v")
@@ -170,7 +170,7 @@ def test_d4_there_is_no_link_at_the_start(make_lan, end, device):
     wait_for(lambda: f"found {late_id}" in watcher.stderr, "they meet")
 
 
-def test_d5_link_local_addresses_with_different_indexes(make_lan):
+def test_link_local_addresses_with_different_indexes(make_lan):
     lan = make_lan(3)
     for host in (1, 2, 3):
         ip(lan, "sw", f"link del p{host}")
@@ -188,7 +188,7 @@ def test_d5_link_local_addresses_with_different_indexes(make_lan):
     assert suppliers(fetch(3, "--peer", "fe80::1%eth0")) == {"fe80::2%30"}
 
 
-def test_d6_two_nodes_on_one_host(make_lan):
+def test_two_nodes_on_one_host(make_lan):
     lan = make_lan(1)
     _, _, fetch = share_noise(lan, 1)
     fetch(1)
@@ -196,7 +196,7 @@ def test_d6_two_nodes_on_one_host(make_lan):
 
 
 @pytest.mark.parametrize("role", ["holder", "downloader", "both"])
-def test_d6_another_program_holds_the_port(make_lan, role):
+def test_another_program_holds_the_port(make_lan, role):
     lan = make_lan(2)
     lan.start(1, sys.executable, "-c", HOLD_PORT).line("ready")
     source, target = {"holder": (1, 2), "downloader": (2, 1), "both": (1, 1)}[role]
@@ -207,7 +207,7 @@ def test_d6_another_program_holds_the_port(make_lan, role):
     assert "TCP port 17500 is taken" in said and "UDP port 17500 is taken" in said
 
 
-def test_d7_a_state_folder_is_copied(make_lan):
+def test_a_state_folder_is_copied(make_lan):
     lan = make_lan(3)
     lan.join_group(1)
     original, original_id = serve(lan, 1, "-v")
@@ -227,7 +227,7 @@ def test_d7_a_state_folder_is_copied(make_lan):
         assert "another host name" in process.stderr
 
 
-def test_d8_one_given_peer_stands_in_for_multicast(make_lan):
+def test_one_given_peer_stands_in_for_multicast(make_lan):
     lan = make_lan(3)
     for host in (1, 2, 3):
         firewall(lan, host, DROP_MULTICAST)
@@ -241,7 +241,7 @@ def test_d8_one_given_peer_stands_in_for_multicast(make_lan):
     assert hub_id in found and {ip_of(peer) for peer in found.values()} == {"10.77.0.1", "10.77.0.2"}
 
 
-def test_d8_multicast_works_one_way(make_lan):
+def test_multicast_works_one_way(make_lan):
     lan = make_lan(2)
     firewall(lan, 2, DROP_MULTICAST)
     lan.join_group(1, 2)
@@ -250,7 +250,7 @@ def test_d8_multicast_works_one_way(make_lan):
 
 
 @pytest.mark.parametrize("walled", [1, 2], ids=["at the holder", "at the downloader"])
-def test_d8_inbound_tcp_is_blocked(make_lan, walled):
+def test_inbound_tcp_is_blocked(make_lan, walled):
     lan = make_lan(2)
     firewall(lan, walled, DROP_INBOUND_TCP)
     lan.join_group(1, 2)
@@ -265,7 +265,7 @@ def test_d8_inbound_tcp_is_blocked(make_lan, walled):
     assert "firewall" not in (holder if walled == 2 else download).stderr
 
 
-def test_d8_in_full_isolation_the_origin_is_used(make_lan):
+def test_in_full_isolation_the_origin_is_used(make_lan):
     lan, url = make_lan(3), "http://10.77.0.3:8000/data.bin"
     file = noise(lan.home(3) / "data.bin", MIB)
     lan.origin(3, lan.home(3))
@@ -279,7 +279,7 @@ def test_d8_in_full_isolation_the_origin_is_used(make_lan):
     assert "no neighbour was heard" in download.stderr
 
 
-def test_d9_thirty_bridges_come_before_the_real_interface(make_lan):
+def test_thirty_bridges_come_before_the_real_interface(make_lan):
     lan = make_lan(2)
     without_ipv6(lan, 1, 2)
     for number in range(30):

@@ -57,8 +57,8 @@ def test_a_url_comes_from_a_neighbour_and_else_from_the_origin(make_lan):
     done = get(lan, 2, url)
     assert done["lan_bytes"] == size and same(done["path"], file)
     assert lan.bytes_sent(1) >= size
-    # A probe may ask for one byte.
-    assert origin_bytes(lan, 3) - before <= 1
+    # Only the three samples.
+    assert origin_bytes(lan, 3) - before == 1024 + 2 * 16384
 
     holder.kill()
     before = origin_bytes(lan, 3)

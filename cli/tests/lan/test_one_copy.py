@@ -59,3 +59,18 @@ def test_a_much_faster_origin_is_used_beside_a_slow_holder(make_lan):
     print(f"{time.monotonic() - start:.2f} s")
     assert same(done["path"], file)
     assert done["origin_bytes"] > size / 2 and done["lan_bytes"] > 0
+
+
+def test_ten_downloads_that_share_one_busy_link_leave_the_origin_alone(make_lan):
+    lan, size = make_lan(3), 6 * MIB
+    files = {f"{ORIGIN}/{number}.bin": noise(lan.home(1) / f"{number}.bin", size, number) for number in range(10)}
+    lan.origin(1, lan.home(1))
+    lan.join_group(2, 3)
+    for url in files:
+        get(lan, 2, url)
+    serve(lan, 2)
+    lan.limit(2, "100mbit")
+    before = origin_bytes(lan, 1)
+    for process, file in [(lan.lanfirst(3, "get", url, "--json"), file) for url, file in files.items()]:
+        assert same(finish(process)["path"], file)
+    assert copies(lan, 10 * size, before) <= 0.02

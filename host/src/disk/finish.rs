@@ -1,13 +1,11 @@
-//! The last steps of a download: making the staged tree exact and durable, and renaming it.
+//! The last steps of a download: making the staged tree exact and durable.
 
 use std::collections::BTreeMap;
 use std::fs::{self, Metadata};
-use std::io::{self, ErrorKind};
 use std::ops::Bound;
 use std::path::Path;
 
 use super::error::At;
-use super::folder::StagingFolder;
 use super::names::Rules;
 use super::platform::{self, Access};
 use super::walk::walk;
@@ -24,7 +22,7 @@ pub(super) struct Present {
     executable: bool,
 }
 
-/// Makes the tree at `root` match the store's manifest, syncs it, and gives its stamps.
+/// Makes the tree at `root` match the store's manifest, and gives its stamps.
 pub(super) fn complete(root: &Path, store: &Store, rules: &Rules) -> Result<Vec<Stamp>, Error> {
     let manifest = store.manifest();
     let present = if manifest.is_folder {
@@ -40,18 +38,7 @@ pub(super) fn complete(root: &Path, store: &Store, rules: &Rules) -> Result<Vec<
     for (index, entry) in manifest.stored() {
         stamps[index] = complete_file(root, entry, present[index], store.extent(index))?;
     }
-    if manifest.is_folder {
-        sync_tree(root, manifest)?;
-    } else {
-        sync_file(root)?;
-    }
     Ok(stamps)
-}
-
-pub(super) fn sync_stream(part: &Path) -> Result<Stamp, Error> {
-    staged_file(part)?;
-    sync_file(part)?;
-    Ok(Stamp::of(&staged_file(part)?))
 }
 
 /// Removes from a staged folder all that the manifest does not list, and describes what it does.
@@ -82,37 +69,6 @@ pub(super) fn cut_strays(root: &Path, manifest: &Manifest, rules: &Rules) -> Res
     Ok(present)
 }
 
-/// Gives the staged content the target's name. With `force`, what had it is left in `swap`.
-pub(super) fn move_into_place(folder: &StagingFolder, force: bool) -> Result<(), Error> {
-    let target = &folder.target;
-    match platform::rename_new(&folder.part(), target) {
-        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(Error::io(target, error)),
-        Err(_) if force => replace(&folder.part(), &folder.swap(), target).at(target),
-        Err(_) => Err(Error::Exists { path: target.clone() }),
-        Ok(()) => Ok(()),
-    }
-}
-
-fn replace(part: &Path, swap: &Path, target: &Path) -> io::Result<()> {
-    if fs::symlink_metadata(part)?.is_file() && fs::symlink_metadata(target)?.is_file() {
-        return fs::rename(part, target);
-    }
-    // The old target must never have the part's name, or a crash would let a resume write to it.
-    platform::remove(swap)?;
-    fs::rename(part, swap)?;
-    let exchanged = platform::exchange(swap, target);
-    if let Ok(true) = exchanged {
-        return Ok(());
-    }
-    fs::rename(swap, part)?;
-    exchanged?;
-
-    fs::rename(target, swap)?;
-    platform::rename_new(part, target).inspect_err(|_| {
-        let _ = platform::rename_new(swap, target);
-    })
-}
-
 /// A file that is absent or short beyond `extent` was never written there, and so holds zeros.
 fn complete_file(root: &Path, entry: &Entry, present: Option<Present>, extent: u64) -> Result<Stamp, Error> {
     if present.map_or(0, |file| file.stamp.length) < extent {
@@ -137,7 +93,11 @@ fn complete_file(root: &Path, entry: &Entry, present: Option<Present>, extent: u
     Ok(Stamp::of(&file.metadata().at(&path)?))
 }
 
-fn sync_tree(root: &Path, manifest: &Manifest) -> Result<(), Error> {
+/// Makes the staged file or tree durable.
+pub(super) fn sync(root: &Path, manifest: &Manifest) -> Result<(), Error> {
+    if !manifest.is_folder {
+        return platform::open_below(root, root, Access::Write).and_then(|file| file.sync_all()).at(root);
+    }
     let paths = manifest.stored().map(|(_, entry)| &entry.path);
     let mut names = paths.chain(&manifest.empty_folders).flat_map(RelativePath::components);
     if names.nth(MAX_SINGLE_SYNCS).is_some() && platform::sync_file_system(root).at(root)? {
@@ -149,11 +109,6 @@ fn sync_tree(root: &Path, manifest: &Manifest) -> Result<(), Error> {
         Ok(true)
     })?;
     platform::sync_folder(root).at(root)
-}
-
-fn sync_file(path: &Path) -> Result<(), Error> {
-    let file = platform::open_below(path, path, Access::Write).at(path)?;
-    file.sync_all().at(path)
 }
 
 fn staged_file(path: &Path) -> Result<Metadata, Error> {

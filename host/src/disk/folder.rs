@@ -1,36 +1,35 @@
-//! The hidden folder beside a target, and the lock that gives it to one download.
+//! The hidden folder beside a target, in which its download is staged.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::thread;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use data_encoding::HEXLOWER;
-use same_file::Handle;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use super::component::{STAGING_DIGITS, STAGING_PREFIX};
 use super::error::At;
+use super::lock::{self, Attempt, Lock};
 use super::platform::{self, Access};
 use super::{Error, STAGING_FORMAT, journal, names, walk};
 
-const PREFIX: &str = ".lanfirst-";
-const NAME_HASH_LENGTH: usize = 8;
-const LOCK: &str = "lock";
 const RECORD: &str = "record.json";
 const PART: &str = "content.part";
-const SWAP: &str = "swap";
 const MAX_RECORD_LENGTH: u64 = 1 << 20;
 /// Tries a millisecond apart, to outlast someone who is only listing or removing the folder.
 const LOCK_ATTEMPTS: u32 = 200;
+const REMOVAL_ATTEMPTS: u32 = 20;
 
 /// A locked staging folder. Dropping it removes the folder unless it holds data.
 #[derive(Debug)]
 pub(super) struct StagingFolder {
     pub path: PathBuf,
     pub target: PathBuf,
-    lock: Handle,
+    /// `None` only while the folder is being removed.
+    lock: Option<Lock>,
 }
 
 /// Which content the staged data belongs to.
@@ -70,6 +69,14 @@ pub(crate) fn resolve_target(target: &Path) -> Result<PathBuf, Error> {
     Ok(resolved.join(name))
 }
 
+/// Makes a folder and its parents if they are missing, and gives its absolute path.
+pub(crate) fn make_folder(path: &Path) -> Result<PathBuf, Error> {
+    fs::create_dir_all(path).and_then(|()| fs::canonicalize(path)).map_err(|error| match error.kind() {
+        ErrorKind::AlreadyExists | ErrorKind::NotADirectory => Error::bad_path(path, "it is not a folder"),
+        _ => Error::lookup(path, error),
+    })
+}
+
 /// Describes the staging folder of a resolved `target`, if it has one.
 pub(crate) fn inspect_staging(target: &Path) -> Result<Option<StagingStatus>, Error> {
     let path = staging_path(target);
@@ -77,14 +84,13 @@ pub(crate) fn inspect_staging(target: &Path) -> Result<Option<StagingStatus>, Er
         return Ok(None);
     }
     let record = read_record(&path)?;
-    let lock = platform::open_in(&path, LOCK, Access::Read);
-    let touched = [path.join(PART), path.join(journal::FILE_NAME), path.clone()];
-    let modified = |path| fs::symlink_metadata(path).ok()?.modified().ok();
+    let lock = platform::open_in(&path, lock::FILE_NAME, Access::Read);
+    let modified = last_write(&path);
     Ok(Some(StagingStatus {
         staged_bytes: walk::allocated_bytes(&path.join(PART)),
         length: record.and_then(|record| Some(record.content?.length)),
-        modified: touched.iter().filter_map(modified).max().unwrap_or(UNIX_EPOCH),
-        in_use: lock.is_ok_and(|lock| is_held(&lock)),
+        modified,
+        in_use: lock.is_ok_and(|lock| lock::is_held(&lock, modified)),
     }))
 }
 
@@ -93,25 +99,13 @@ pub(crate) fn clear_staging(target: &Path) -> Result<(), Error> {
     if !is_there(&staging_path(target))? {
         return Ok(());
     }
-    StagingFolder::lock(target)?.empty()
+    StagingFolder::lock(target)?.remove_data()
 }
 
-/// Removes the staging folder that a crash after the final rename has left. Says whether there is none now.
-pub(crate) fn sweep_staging(target: &Path) -> bool {
+/// Whether a download to `target` was killed after its final rename, and has left its staging folder.
+pub(crate) fn has_spent_staging(target: &Path) -> bool {
     let path = staging_path(target);
-    let is_spent = || path.exists() && !path.join(PART).exists();
-    if is_spent()
-        && let Ok(folder) = StagingFolder::lock(target)
-        && is_spent()
-    {
-        let _ = folder.empty();
-    }
-    !path.exists()
-}
-
-pub(super) fn is_staging_name(name: &[u8]) -> bool {
-    name.strip_prefix(PREFIX.as_bytes())
-        .is_some_and(|hash| hash.len() == 2 * NAME_HASH_LENGTH && hash.iter().all(u8::is_ascii_hexdigit))
+    path.exists() && !path.join(PART).exists()
 }
 
 impl StagingFolder {
@@ -131,12 +125,12 @@ impl StagingFolder {
                 }
                 Err(error) => return Err(Error::io(target, error)),
             }
-            match try_lock(&path) {
-                Ok(Attempt::Won(lock)) => return Ok(Self { path, target, lock }),
+            match Lock::try_take(&path, last_write(&path)) {
+                Ok(Attempt::Won(lock)) => return Ok(Self { path, target, lock: Some(lock) }),
                 Ok(Attempt::Held) => break,
                 Ok(Attempt::Again) => {}
                 Err(error) if error.kind() == ErrorKind::NotFound => {}
-                Err(error) => return Err(Error::io(path.join(LOCK), error)),
+                Err(error) => return Err(Error::io(path.join(lock::FILE_NAME), error)),
             }
             thread::sleep(Duration::from_millis(1));
         }
@@ -146,11 +140,6 @@ impl StagingFolder {
     /// The staged file or folder.
     pub(super) fn part(&self) -> PathBuf {
         self.path.join(PART)
-    }
-
-    /// Where a replaced target waits to be removed.
-    pub(super) fn swap(&self) -> PathBuf {
-        self.path.join(SWAP)
     }
 
     pub(super) fn open_part(&self) -> Result<File, Error> {
@@ -171,7 +160,7 @@ impl StagingFolder {
         platform::write_all_at(&file, &json, 0).at(&path)
     }
 
-    /// Removes the staged data, then what describes it.
+    /// Removes the staged data, then what describes it. Dropping then removes the folder.
     pub(super) fn remove_data(&self) -> Result<(), Error> {
         for name in [PART, journal::FILE_NAME, RECORD] {
             let path = self.path.join(name);
@@ -180,72 +169,48 @@ impl StagingFolder {
         Ok(())
     }
 
-    /// Removes all data, so that dropping removes the folder.
-    pub(super) fn empty(&self) -> Result<(), Error> {
-        self.remove_data()?;
-        platform::remove(&self.swap()).at(&self.swap())
-    }
-
-    fn remove_folder(&self) -> io::Result<()> {
+    fn remove_folder(&mut self) -> io::Result<()> {
         for entry in fs::read_dir(&self.path)? {
             let entry = entry?;
-            if entry.file_name() != LOCK {
+            if entry.file_name() != lock::FILE_NAME {
                 platform::remove(&entry.path())?;
             }
         }
         // From here on another download can take the folder, so nothing recursive may follow.
-        fs::remove_file(self.path.join(LOCK))?;
-        fs::remove_dir(&self.path)
+        fs::remove_file(self.path.join(lock::FILE_NAME))?;
+        // NFS keeps a file that is unlinked while open under another name, until a moment after it is closed.
+        self.lock = None;
+        for _ in 0..REMOVAL_ATTEMPTS {
+            match fs::remove_dir(&self.path) {
+                Err(error)
+                    if error.kind() == ErrorKind::DirectoryNotEmpty && !self.path.join(lock::FILE_NAME).exists() => {}
+                removed => return removed,
+            }
+            thread::sleep(Duration::from_millis(10));
+        }
+        Ok(())
     }
 }
 
 impl Drop for StagingFolder {
     fn drop(&mut self) {
-        let absent = |path: PathBuf| fs::symlink_metadata(path).is_err_and(|error| error.kind() == ErrorKind::NotFound);
+        let has_no_data = fs::symlink_metadata(self.part()).is_err_and(|error| error.kind() == ErrorKind::NotFound);
         // If someone deleted the folder, the one now at this path is another download's.
-        let still_ours = names_lock(&self.path, &self.lock).unwrap_or(false);
-        if still_ours && absent(self.part()) && absent(self.swap()) {
+        if has_no_data && self.lock.as_ref().is_some_and(|lock| lock.is_in(&self.path)) {
             let _ = self.remove_folder();
         }
-        // Closing is not enough while a child that is being spawned has a copy of the descriptor.
-        let _ = self.lock.as_file().unlock();
     }
 }
 
-enum Attempt {
-    Won(Handle),
-    Held,
-    Again,
-}
-
-fn try_lock(folder: &Path) -> io::Result<Attempt> {
-    let file = platform::open_in(folder, LOCK, Access::Create)?;
-    match file.try_lock() {
-        Ok(()) => {}
-        Err(TryLockError::WouldBlock) if is_held(&file) => return Ok(Attempt::Held),
-        Err(TryLockError::WouldBlock) => return Ok(Attempt::Again),
-        Err(TryLockError::Error(error)) => return Err(error),
-    }
-    // The last holder may have unlinked this file between our opening and our locking it.
-    let lock = Handle::from_file(file)?;
-    Ok(if names_lock(folder, &lock)? { Attempt::Won(lock) } else { Attempt::Again })
-}
-
-fn names_lock(folder: &Path, lock: &Handle) -> io::Result<bool> {
-    Ok(Handle::from_file(platform::open_in(folder, LOCK, Access::Read)?)? == *lock)
-}
-
-/// Downloads lock exclusively and onlookers shared, so the two can be told apart.
-fn is_held(lock: &File) -> bool {
-    let held = matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock));
-    let _ = lock.unlock();
-    held
+fn last_write(folder: &Path) -> SystemTime {
+    let paths = [PART, journal::FILE_NAME, lock::FILE_NAME, "."].map(|name| folder.join(name));
+    paths.iter().filter_map(|path| fs::symlink_metadata(path).ok()?.modified().ok()).max().unwrap_or(UNIX_EPOCH)
 }
 
 /// A hash keeps the name short however long the target's is.
 fn staging_path(target: &Path) -> PathBuf {
     let hash = Sha256::digest(target.file_name().unwrap_or_default().as_encoded_bytes());
-    target.with_file_name(format!("{PREFIX}{}", HEXLOWER.encode(&hash[..NAME_HASH_LENGTH])))
+    target.with_file_name(format!("{STAGING_PREFIX}{}", HEXLOWER.encode(&hash[..STAGING_DIGITS / 2])))
 }
 
 /// The name is predictable, so in a shared folder a link or another user's folder may have it.

@@ -1,25 +1,21 @@
-//! Hashing the content of a store.
-//!
-//! Both functions end by checking the stamps, so a hash never describes a file edited meanwhile.
+//! Hashing the pieces of a store.
 
 use std::num::NonZero;
-use std::ops::Range;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::thread;
 
 use lanfirst_core::Layout;
 use sha1::{Digest, Sha1};
-use sha2::Sha256;
 
 use super::{Error, Store};
 
-/// Small enough to be still in the core's own cache when it is hashed.
-const BUFFER_LENGTH: usize = 128 << 10;
 /// Each thread holds a file open, and this many outrun any disk.
 const MAX_THREADS: usize = 32;
 
 /// The SHA-1 of every piece, end to end. `progress` gets the rising total of bytes hashed.
+///
+/// It ends by checking the stamps, so the hashes never describe a file that was edited meanwhile.
 pub(crate) fn hash_pieces(
     store: &Store,
     layout: Layout,
@@ -33,15 +29,19 @@ pub(crate) fn hash_pieces(
     let failure = OnceLock::new();
 
     let work = || {
-        let mut buffer = vec![0; BUFFER_LENGTH];
         while failure.get().is_none()
             && let Some((slot, piece)) = next()
         {
             let range = layout.offset(piece)..layout.offset(piece + 1);
-            match digest::<Sha1>(store, range, &mut buffer, cancel) {
-                Ok(hash) => slot.copy_from_slice(&hash.finalize()),
-                Err(error) => return drop(failure.set(error)),
+            let mut hash = Sha1::new();
+            let update = |_, bytes: &[u8]| {
+                hash.update(bytes);
+                Ok(())
+            };
+            if let Err(error) = store.visit(range, cancel, update) {
+                return drop(failure.set(error));
             }
+            slot.copy_from_slice(&hash.finalize());
             let mut hashed = hashed.lock().unwrap_or_else(PoisonError::into_inner);
             *hashed += u64::from(layout.size(piece));
             progress(*hashed);
@@ -58,24 +58,4 @@ pub(crate) fn hash_pieces(
 
     failure.into_inner().map_or_else(|| store.check(), Err)?;
     Ok(hashes)
-}
-
-/// The SHA-256 of the first `length` bytes.
-pub(crate) fn sha256(store: &Store, length: u64, cancel: &AtomicBool) -> Result<[u8; 32], Error> {
-    let hash = digest::<Sha256>(store, 0..length, &mut vec![0; BUFFER_LENGTH], cancel)?;
-    store.check()?;
-    Ok(hash.finalize().into())
-}
-
-fn digest<D: Digest>(store: &Store, range: Range<u64>, buffer: &mut [u8], cancel: &AtomicBool) -> Result<D, Error> {
-    let mut hash = D::new();
-    for offset in range.clone().step_by(buffer.len()) {
-        if cancel.load(Ordering::Relaxed) {
-            return Err(Error::Cancelled);
-        }
-        let length = (range.end - offset).min(buffer.len() as u64) as usize;
-        store.read(offset, &mut buffer[..length])?;
-        hash.update(&buffer[..length]);
-    }
-    Ok(hash)
 }

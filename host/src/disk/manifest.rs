@@ -6,9 +6,11 @@ use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 use std::{fmt, iter};
 
+use lanfirst_core::node::Content;
+use lanfirst_core::torrent::Info;
 use serde::{Deserialize, Serialize};
 
-use super::{Error, names, platform};
+use super::{Error, component, platform};
 use crate::text::printable;
 
 /// A file or a folder tree, whose content is its files end to end.
@@ -69,6 +71,32 @@ impl Manifest {
             files: vec![Entry { path: RelativePath::default(), length, kind: Kind::Plain }],
             empty_folders: Vec::new(),
         }
+    }
+
+    /// The files that an info dictionary lists.
+    fn of_torrent(info: Info<'_>) -> Self {
+        let files = info.files().map(|file| Entry {
+            path: RelativePath::from_components(file.path()),
+            length: file.length,
+            kind: match file {
+                _ if file.is_padding => Kind::Padding,
+                _ if file.is_link => Kind::Link,
+                _ if file.is_executable => Kind::Executable,
+                _ => Kind::Plain,
+            },
+        });
+        Self {
+            name: info.name().to_vec(),
+            is_folder: info.is_folder(),
+            files: files.collect(),
+            empty_folders: info.empty_folders().map(RelativePath::from_components).collect(),
+        }
+    }
+
+    /// The files of any content. What has no torrent is one file with no name.
+    pub(crate) fn of(content: &Content) -> Self {
+        let info = content.info().and_then(|info| Info::parse(info).ok());
+        info.map_or_else(|| Self::single([], content.layout().length()), Self::of_torrent)
     }
 
     /// The length of the content, padding included. It saturates, far beyond any `Layout`.
@@ -137,9 +165,9 @@ impl RelativePath {
     pub(super) fn below(&self, root: &Path) -> Result<PathBuf, Error> {
         let bad = |reason| Error::BadName { name: self.joined(), reason };
         let mut path = root.to_path_buf();
-        for component in self.components() {
-            names::check_component(component, cfg!(windows)).map_err(bad)?;
-            path.push(platform::os_str(component).ok_or_else(|| bad(names::NOT_UNICODE))?);
+        for name in self.components() {
+            component::check_component(name, cfg!(windows)).map_err(bad)?;
+            path.push(platform::os_str(name).ok_or_else(|| bad(component::NOT_UNICODE))?);
         }
         Ok(path)
     }

@@ -1,17 +1,21 @@
 //! Content on disk: listing it, reading it in place, and staging a download until it is whole.
 //!
-//! Nothing is read or written through a link below a root, and a target's final name is at all
+//! Nothing is read or written through a link below a root, and each file of a target is at all
 //! times absent, its old self, or complete and synced.
 
+mod component;
+mod digests;
 mod error;
 mod finish;
 mod folder;
 mod hash;
 mod journal;
+mod lock;
 mod manifest;
 mod names;
 mod open_files;
 pub(crate) mod platform;
+mod rename;
 mod scan;
 mod staging;
 mod store;
@@ -19,13 +23,15 @@ mod store;
 pub(crate) mod tests;
 mod walk;
 
+pub(crate) use digests::{digests, sha256};
 pub use error::Error;
-pub(crate) use folder::{clear_staging, inspect_staging, resolve_target, sweep_staging};
-pub(crate) use hash::{hash_pieces, sha256};
+pub(crate) use folder::{clear_staging, has_spent_staging, inspect_staging, make_folder, resolve_target};
+pub(crate) use hash::hash_pieces;
 pub(crate) use manifest::{Entry, Kind, Manifest, RelativePath, Skipped, Stamp};
 pub(crate) use names::file_name;
+pub(crate) use rename::refuse_special;
 pub(crate) use scan::{Scan, scan};
-pub(crate) use staging::Staging;
+pub(crate) use staging::{Prepared, Staging, Stream};
 pub(crate) use store::Store;
 
 /// The most files in one folder tree. Its subfolders, and what is skipped, have the same limit.

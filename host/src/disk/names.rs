@@ -5,10 +5,9 @@ use std::path::{Path, PathBuf};
 
 use icu_normalizer::DecomposingNormalizerBorrowed;
 
+use super::component::{NOT_UNICODE, check_component, is_staging_name};
 use super::error::At;
-use super::{Error, MAX_DEPTH, Manifest, RelativePath, folder, platform};
-
-pub(super) const NOT_UNICODE: &str = "it is not valid Unicode";
+use super::{Error, MAX_DEPTH, Manifest, RelativePath, platform};
 
 /// How one file system treats names.
 #[derive(Clone, Copy, Debug)]
@@ -130,7 +129,7 @@ impl Rules {
 
     fn check_name(&self, name: &[u8]) -> Result<(), &'static str> {
         check_component(name, self.windows)?;
-        if folder::is_staging_name(name) {
+        if is_staging_name(name) {
             return Err("the name is reserved for unfinished downloads");
         }
         let length = match str::from_utf8(name) {
@@ -167,39 +166,4 @@ impl Listed<'_> {
         (same && next.is_file || self.is_file && next.key.starts_with(&self.key))
             .then_some("one name is both a file and a folder")
     }
-}
-
-/// Checks that `name` stands for exactly one entry of the folder it is joined to.
-pub(super) fn check_component(name: &[u8], windows: bool) -> Result<(), &'static str> {
-    match name {
-        b"" => Err("it has an empty name"),
-        b"." | b".." => Err("it would lead out of its place"),
-        _ if name.contains(&b'/') => Err("a name contains a slash"),
-        _ if name.contains(&0) => Err("a name contains a zero byte"),
-        _ if windows => check_windows_name(name),
-        _ => Ok(()),
-    }
-}
-
-fn check_windows_name(name: &[u8]) -> Result<(), &'static str> {
-    let forbidden = |byte: &u8| *byte < b' ' || br#"<>:"\|?*"#.contains(byte);
-    if name.iter().any(forbidden) {
-        return Err(r#"Windows forbids control characters and < > : " \ | ? * in names"#);
-    }
-    if matches!(name.last(), Some(b'.' | b' ')) {
-        return Err("Windows forbids a name that ends in a dot or a space");
-    }
-    let stem = name.split(|&byte| byte == b'.').next().unwrap_or(name);
-    let is_device = match &stem.trim_ascii_end().to_ascii_uppercase()[..] {
-        b"CON" | b"PRN" | b"AUX" | b"NUL" | b"CONIN$" | b"CONOUT$" => true,
-        // The two-byte digits are the superscripts ¹, ² and ³.
-        [b'C', b'O', b'M', digit @ ..] | [b'L', b'P', b'T', digit @ ..] => {
-            matches!(digit, [b'0'..=b'9'] | [0xc2, 0xb9 | 0xb2 | 0xb3])
-        }
-        _ => false,
-    };
-    if is_device {
-        return Err("Windows reserves the name for a device");
-    }
-    Ok(())
 }

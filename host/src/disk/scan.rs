@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::walk::{Found, walk};
-use super::{Entry, Error, Kind, Manifest, RelativePath, Skipped, Stamp, folder};
+use super::{Entry, Error, Kind, Manifest, RelativePath, Skipped, Stamp, component};
 
 #[derive(Debug)]
 pub(crate) struct Scan {
@@ -74,7 +74,7 @@ fn reason_to_skip(found: &Found<'_>) -> Option<&'static str> {
         Some(Skipped::LINK)
     } else if !metadata.is_file() && !metadata.is_dir() {
         Some("it is a pipe, a socket or a device")
-    } else if found.relative.components().any(folder::is_staging_name) {
+    } else if found.relative.components().any(component::is_staging_name) {
         Some("it is an unfinished download")
     } else if found.relative.below(Path::new("")).is_err() {
         Some("this system cannot open its name")

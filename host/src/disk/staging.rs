@@ -11,9 +11,8 @@ use super::error::At;
 use super::folder::{Content, Record, StagingFolder};
 use super::journal::{self, Journal};
 use super::names::Rules;
-use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Stamp, Store};
-use super::{finish, platform, walk};
-use crate::text::printable_path;
+use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Store};
+use super::{finish, platform, rename, walk};
 
 /// The sole right to download to one target. Dropping it keeps any data for a resume.
 #[derive(Debug)]
@@ -22,7 +21,7 @@ pub(crate) struct Staging {
     pub keep_free: u64,
     force: bool,
     // Before `folder`, so that its files are closed by the time the folder is removed.
-    body: Body,
+    body: Option<(Arc<Store>, Rules)>,
     folder: StagingFolder,
 }
 
@@ -47,13 +46,7 @@ pub(crate) struct Stream {
     keep_free: u64,
     /// How many more bytes are known to fit.
     room: u64,
-}
-
-#[derive(Debug)]
-enum Body {
-    Unknown,
-    Stream,
-    Pieces { store: Arc<Store>, rules: Rules, journal: Box<Journal> },
+    length: u64,
 }
 
 impl Staging {
@@ -61,17 +54,18 @@ impl Staging {
 
     /// Takes the staging folder beside `target`, without looking at whether the target exists.
     pub(crate) fn lock(target: &Path, force: bool) -> Result<Self, Error> {
-        Ok(Self {
-            keep_free: Self::DEFAULT_KEEP_FREE,
-            force,
-            body: Body::Unknown,
-            folder: StagingFolder::lock(target)?,
-        })
+        Ok(Self { keep_free: Self::DEFAULT_KEEP_FREE, force, body: None, folder: StagingFolder::lock(target)? })
     }
 
     /// The target as an absolute path.
     pub(crate) fn target(&self) -> &Path {
         &self.folder.target
+    }
+
+    /// The ID and the length of the content whose pieces an earlier run has left.
+    pub(crate) fn earlier_content(&self) -> Option<(Id, u64)> {
+        let content = self.folder.record().ok()??.content.filter(|_| self.folder.part().exists())?;
+        Some((content.key.parse().ok()?, content.length))
     }
 
     /// Checks the names and the space, and only then makes room for the content.
@@ -112,8 +106,8 @@ impl Staging {
         let links = manifest.files.iter().filter(|entry| entry.kind == Kind::Link);
         let skipped = links.map(|link| Skipped::new(&link.path, Skipped::LINK)).collect();
         let (journal, hashes) = Journal::load(&self.folder.path, key, layout);
-        let store = Arc::new(Store::staged(&part, manifest));
-        self.body = Body::Pieces { store: store.clone(), rules, journal: Box::new(journal) };
+        let store = Arc::new(Store::staged(&part, manifest, Some(journal)));
+        self.body = Some((store.clone(), rules));
         Ok(Prepared { store, resumed, dropped_pieces, journal: hashes, skipped })
     }
 
@@ -125,58 +119,48 @@ impl Staging {
         self.folder.remove_data()?;
         self.folder.write_record(&Record { version: STAGING_FORMAT, content: None })?;
         let file = self.folder.open_part()?;
-        self.body = Body::Stream;
         let (folder, target) = (self.folder.path.clone(), self.target().into());
-        Ok(Stream { file, folder, target, keep_free: self.keep_free, room })
+        Ok(Stream { file, folder, target, keep_free: self.keep_free, room, length: 0 })
     }
 
-    /// Remembers a written piece's hash for a resume. A failure costs only that.
-    pub(crate) fn record(&self, piece: u32, hash: [u8; 20]) {
-        if let Body::Pieces { journal, .. } = &self.body
-            && let Err(error) = journal.append(piece, hash)
-        {
-            let target = printable_path(self.target());
-            log::debug!("piece {piece} of {target} was not recorded: {error}");
-        }
+    /// Closes a stream that has ended, and gives its bytes as a store.
+    pub(crate) fn end_stream(&mut self, stream: Stream) -> Arc<Store> {
+        let store = Arc::new(Store::staged(&self.folder.part(), Arc::new(Manifest::single([], stream.length)), None));
+        self.body = Some((store.clone(), Rules::NATIVE));
+        store
     }
 
     /// Syncs the content and gives it the target's name. The store goes on serving from there.
     ///
-    /// Gives one stamp for each of the manifest's files. On failure the data is kept.
-    pub(crate) fn finish(mut self) -> Result<Vec<Stamp>, Error> {
-        let part = self.folder.part();
-        let place = || finish::move_into_place(&self.folder, self.force);
-        let stamps = match std::mem::replace(&mut self.body, Body::Unknown) {
-            Body::Unknown => return Err(self.invalid("nothing was staged")),
-            Body::Stream => {
-                let stamp = finish::sync_stream(&part)?;
-                place()?;
-                vec![stamp]
-            }
-            Body::Pieces { store, rules, .. } => {
-                store.seal();
-                let stamps = finish::complete(&part, &store, &rules)?;
-                store.move_to(self.target(), stamps.clone(), place)?;
-                stamps
-            }
-        };
-        let parent = self.target().parent().unwrap_or(self.target());
+    /// On failure the data is kept, unless it could not be synced.
+    pub(crate) fn finish(mut self) -> Result<(), Error> {
+        let (part, target) = (self.folder.part(), self.target().to_owned());
+        let (store, rules) = self.body.take().ok_or_else(|| self.invalid("nothing was staged"))?;
+        store.seal();
+        let stamps = finish::complete(&part, &store, &rules)?;
+        if let Err(error) = finish::sync(&part, store.manifest()) {
+            // The kernel reports a lost write once, and goes on showing the bytes from its cache.
+            self.discard();
+            return Err(error);
+        }
+        store.move_to(&target, stamps, || rename::move_into_place(&part, &target, self.force))?;
+        let parent = target.parent().unwrap_or(&target);
         platform::sync_folder(parent).at(parent)?;
         self.discard();
-        Ok(stamps)
+        Ok(())
     }
 
     /// Removes the staging folder and all that is in it.
     pub(crate) fn discard(mut self) {
         self.end_body();
-        if let Err(error) = self.folder.empty() {
+        if let Err(error) = self.folder.remove_data() {
             log::warn!("a staging folder is left behind: {error}");
         }
     }
 
     /// Stops the store's writes, which must not outlive our claim to its files.
     fn end_body(&mut self) {
-        if let Body::Pieces { store, .. } = std::mem::replace(&mut self.body, Body::Unknown) {
+        if let Some((store, _)) = self.body.take() {
             store.seal();
         }
     }
@@ -263,6 +247,7 @@ impl Stream {
             }
         }
         self.room -= length;
+        self.length += length;
         self.file.write_all(bytes).at(&self.target)
     }
 }

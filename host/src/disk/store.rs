@@ -1,18 +1,22 @@
 //! Content as one range of bytes over its files.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 use std::time::Instant;
 
 use super::error::At;
+use super::journal::Journal;
 use super::open_files::OpenFiles;
 use super::platform::{self, Access};
-use super::{Error, Manifest, Stamp};
+use super::{Entry, Error, Manifest, RelativePath, Stamp};
 use crate::sync::lock;
+
+/// Small enough to be still in the processor's own cache when it is hashed.
+const VISIT_LENGTH: u64 = 128 << 10;
 
 /// Reads, and while staged also writes, from any number of threads at once.
 #[derive(Debug)]
@@ -40,8 +44,9 @@ enum Phase {
         /// How far each file is known to reach. Without it, a staged file that someone deleted
         /// would pass for one that was never written, and be delivered as zeros.
         extents: Vec<AtomicU64>,
+        journal: Option<Box<Journal>>,
     },
-    Finished(Vec<Stamp>),
+    Finished(Arc<[Stamp]>),
 }
 
 /// The part of a read or a write that falls in one file.
@@ -54,7 +59,28 @@ struct Span {
 impl Store {
     /// Serves finished content where it lies. `stamps` has one for each of the manifest's files.
     pub(crate) fn open(root: &Path, manifest: Arc<Manifest>, stamps: Vec<Stamp>) -> Self {
-        Self::new(root, manifest, Phase::Finished(stamps))
+        Self::new(root, manifest, Phase::Finished(stamps.into()))
+    }
+
+    /// Opens the manifest's files as they are at `root` now, if all are there with their lengths. Others may be too.
+    pub(crate) fn find(root: &Path, manifest: Arc<Manifest>) -> Option<Self> {
+        let found = |path: &RelativePath| fs::symlink_metadata(path.below(root).ok()?).ok();
+        let stamp = |entry: &Entry| match entry.kind.is_stored() {
+            true => {
+                found(&entry.path).filter(|file| file.is_file() && file.len() == entry.length).map(|it| Stamp::of(&it))
+            }
+            false => Some(Stamp::default()),
+        };
+        let stamps = manifest.files.iter().map(stamp).collect::<Option<_>>()?;
+        let top = manifest.is_folder.then(RelativePath::default);
+        let has_folders =
+            manifest.empty_folders.iter().chain(&top).all(|path| found(path).is_some_and(|it| it.is_dir()));
+        has_folders.then(|| Self::open(root, manifest, stamps))
+    }
+
+    /// One for each of the manifest's files, once they are finished.
+    pub(crate) fn stamps(&self) -> Arc<[Stamp]> {
+        if let Phase::Finished(stamps) = &self.place().phase { stamps.clone() } else { Arc::default() }
     }
 
     pub(crate) fn root(&self) -> PathBuf {
@@ -86,6 +112,34 @@ impl Store {
             buffer[filled..].fill(0);
         }
         Ok(())
+    }
+
+    /// Shows `visit` all of `range` in order, a part at a time and with that part's offset.
+    pub(crate) fn visit(
+        &self,
+        range: Range<u64>,
+        cancel: &AtomicBool,
+        mut visit: impl FnMut(u64, &[u8]) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let mut buffer = Vec::new();
+        for offset in range.clone().step_by(VISIT_LENGTH as usize) {
+            if cancel.load(Ordering::Relaxed) {
+                return Err(Error::Cancelled);
+            }
+            buffer.resize((range.end - offset).min(VISIT_LENGTH) as usize, 0);
+            self.read(offset, &mut buffer)?;
+            visit(offset, &buffer)?;
+        }
+        Ok(())
+    }
+
+    /// Remembers a written piece's hash for a resume. A failure costs only that.
+    pub(crate) fn record(&self, piece: u32, hash: [u8; 20]) {
+        if let Phase::Staged { journal: Some(journal), .. } = &self.place().phase
+            && let Err(error) = journal.append(piece, hash)
+        {
+            log::debug!("piece {piece} was not recorded: {error}");
+        }
     }
 
     /// Writes to a staged store, making each file when it is first touched.
@@ -123,16 +177,17 @@ impl Store {
         self.open_files.close_all();
     }
 
-    pub(super) fn staged(root: &Path, manifest: Arc<Manifest>) -> Self {
-        let phase =
-            Phase::Staged { writable: true, extents: manifest.files.iter().map(|_| AtomicU64::new(0)).collect() };
+    pub(super) fn staged(root: &Path, manifest: Arc<Manifest>, journal: Option<Journal>) -> Self {
+        let extents = manifest.files.iter().map(|_| AtomicU64::new(0)).collect();
+        let phase = Phase::Staged { writable: true, extents, journal: journal.map(Box::new) };
         Self::new(root, manifest, phase)
     }
 
     /// Waits for the writes under way, and refuses later ones.
     pub(super) fn seal(&self) {
-        if let Phase::Staged { writable, .. } = &mut self.place_mut().phase {
+        if let Phase::Staged { writable, journal, .. } = &mut self.place_mut().phase {
             *writable = false;
+            *journal = None;
         }
         self.close_files();
     }
@@ -154,7 +209,7 @@ impl Store {
         self.close_files();
         rename()?;
         place.root = root.into();
-        place.phase = Phase::Finished(stamps);
+        place.phase = Phase::Finished(stamps.into());
         Ok(())
     }
 

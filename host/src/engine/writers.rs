@@ -1,197 +1,216 @@
-//! The threads that write and hash pieces.
+//! Writing and hashing pieces.
 //!
-//! All the work on one piece goes to one thread, in order. That thread hashes each block while it
+//! All the work on one piece goes through one lane, in order. The lane hashes each block while it
 //! is in cache, so that a piece is read back only from where its writes came out of order.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZero;
 use std::ops::Range;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc::{self, Sender};
 use std::sync::{Arc, Mutex, Weak};
 use std::thread;
 
-use lanfirst_core::node::{Job, TransferId, Write};
 use sha1::{Digest, Sha1};
 
-use super::{Engine, Transfers};
-use crate::Error;
-use crate::disk::{self, Store};
-use crate::jobs::Mail;
-use crate::sync::{Bell, lock, spawn};
+use super::buffers::Buffers;
+use crate::disk;
+use crate::storage::Storage;
+use crate::sync::{Bell, lock};
+use crate::workers::{BLOCK_JOBS, Workers};
 
-/// Four threads hash about 5 GB/s, which is more than the one lock lets through.
-const MAX_LANES: usize = 4;
 const READ_BACK_SIZE: usize = 128 << 10;
-/// The most spare buffers in a pool.
-const POOL_SIZE: usize = 64;
+/// With this many bytes waiting to be written, origins are not read.
+const MAX_BACKLOG: usize = 4 << 20;
 
-#[derive(Default)]
 pub(crate) struct Writers {
-    lanes: Vec<Sender<Task>>,
-    pub(super) backlog: Arc<Backlog>,
+    workers: Workers,
+    lanes: Vec<Arc<Mutex<Lane>>>,
+    backlog: Arc<Backlog>,
+}
+
+/// Where a block goes.
+#[derive(Clone, Copy)]
+pub(super) struct Block {
+    pub piece: u32,
+    /// Where it starts in the piece.
+    pub begin: u32,
+    /// Where it starts in the content.
+    pub offset: u64,
 }
 
 /// What waits to be written.
 #[derive(Default)]
-pub(super) struct Backlog {
-    pub bytes: AtomicUsize,
-    pub shrunk: Bell,
-    buffers: Pool,
-}
-
-/// Spare buffers.
-#[derive(Default)]
-pub(crate) struct Pool(Mutex<Vec<Vec<u8>>>);
-
-enum Task {
-    Write { write: Write, store: Option<Arc<Store>>, bytes: Vec<u8> },
-    Verify { job: Job, store: Option<Arc<Store>>, piece: u32, range: Range<u64> },
+struct Backlog {
+    bytes: AtomicUsize,
+    shrunk: Bell,
+    buffers: Buffers,
 }
 
 struct Lane {
-    engine: Arc<Engine>,
-    backlog: Arc<Backlog>,
-    prefixes: BTreeMap<(TransferId, u32), Prefix>,
+    tasks: VecDeque<Task>,
+    /// `None` while a worker has them, and is running the tasks.
+    prefixes: Option<Prefixes>,
 }
 
-/// The hash of a piece's first `length` bytes, as they are in `store`.
+type Task = Box<dyn FnOnce(&mut Prefixes) + Send>;
+
+/// For each piece that is being written, by its storage's address and its number, the hash of its start.
+#[derive(Default)]
+struct Prefixes(BTreeMap<(usize, u32), Prefix>);
+
 struct Prefix {
-    store: Weak<Store>,
+    /// Keeps the address from being used again, and shows when the storage has gone.
+    storage: Weak<dyn Storage>,
     hash: Sha1,
     length: u32,
 }
 
 impl Writers {
-    pub(super) fn start(engine: &Arc<Engine>) -> Result<(), Error> {
-        for _ in 0..thread::available_parallelism().map_or(1, NonZero::get).min(MAX_LANES) {
-            let (sender, tasks) = mpsc::channel();
-            let backlog = engine.core().writers.backlog.clone();
-            let mut lane = Lane { engine: engine.clone(), backlog, prefixes: BTreeMap::new() };
-            spawn("disk", move || tasks.into_iter().for_each(|task| lane.run(task)))?;
-            engine.core().writers.lanes.push(sender);
-        }
-        Ok(())
-    }
-
-    pub(super) fn stop(&mut self) {
-        self.lanes.clear();
+    pub(super) fn new(workers: Workers) -> Self {
+        let count = thread::available_parallelism().map_or(1, NonZero::get).min(BLOCK_JOBS);
+        let lane = |_| Arc::new(Mutex::new(Lane { tasks: VecDeque::new(), prefixes: Some(Prefixes::default()) }));
+        Self { workers, lanes: (0..count).map(lane).collect(), backlog: Arc::default() }
     }
 
     /// Queues a copy of `bytes`. The node's window bounds the queue.
-    pub(crate) fn write(&self, transfers: &Transfers, write: Write, bytes: &[u8]) {
-        let mut copy = self.backlog.buffers.take(0);
+    pub(super) fn write(
+        &self,
+        storage: Option<Arc<dyn Storage>>,
+        block: Block,
+        bytes: &[u8],
+        done: impl FnOnce(Result<(), disk::Error>) + Send + 'static,
+    ) {
+        let backlog = self.backlog.clone();
+        let mut copy = backlog.buffers.take(0);
         copy.clear();
         copy.extend_from_slice(bytes);
-        self.backlog.bytes.fetch_add(bytes.len(), Ordering::SeqCst);
-        self.send(write.piece, Task::Write { store: transfers.store(write.transfer), write, bytes: copy });
+        backlog.bytes.fetch_add(bytes.len(), Ordering::SeqCst);
+        self.queue(block.piece, move |prefixes| {
+            let result = storage.map_or(Ok(()), |storage| prefixes.write(&storage, block, &copy));
+            backlog.bytes.fetch_sub(copy.len(), Ordering::SeqCst);
+            backlog.buffers.give(copy);
+            backlog.shrunk.ring();
+            done(result);
+        });
     }
 
-    /// Gives the spare buffers back to the system.
-    pub(crate) fn trim(&self) {
-        self.backlog.buffers.trim();
+    /// Computes the SHA-1 of a piece, after all the writes that are queued for it.
+    pub(super) fn hash(
+        &self,
+        storage: Arc<dyn Storage>,
+        piece: u32,
+        range: Range<u64>,
+        done: impl FnOnce(Result<[u8; 20], disk::Error>) + Send + 'static,
+    ) {
+        self.queue(piece, move |prefixes| done(prefixes.hash(&storage, piece, range)));
     }
 
-    pub(super) fn verify(&self, transfers: &Transfers, job: Job, piece: u32, range: Range<u64>) {
-        self.send(piece, Task::Verify { job, store: transfers.store(job.transfer()), piece, range });
-    }
-
-    fn send(&self, piece: u32, task: Task) {
-        // There are no lanes only after a stop, when no answer is awaited.
-        if let Some(lane) = (piece as usize).checked_rem(self.lanes.len()) {
-            let _ = self.lanes[lane].send(task);
-        }
-    }
-}
-
-impl Pool {
-    /// A spare buffer as it was given, or else a new one of `length` zeros.
-    pub(crate) fn take(&self, length: usize) -> Vec<u8> {
-        let spare = lock(&self.0).pop();
-        spare.unwrap_or_else(|| vec![0; length])
-    }
-
-    pub(crate) fn give(&self, buffer: Vec<u8>) {
-        let mut spare = lock(&self.0);
-        if !buffer.is_empty() && spare.len() < POOL_SIZE {
-            spare.push(buffer);
-        }
+    /// Completes when little enough waits to be written. The node's window does not cover an origin's bytes.
+    pub(crate) async fn has_room(&self) {
+        self.backlog.shrunk.until(|| (self.backlog.bytes.load(Ordering::SeqCst) < MAX_BACKLOG).then_some(())).await;
     }
 
     pub(super) fn trim(&self) {
-        lock(&self.0).clear();
+        self.backlog.buffers.trim();
+    }
+
+    fn queue(&self, piece: u32, task: impl FnOnce(&mut Prefixes) + Send + 'static) {
+        let shared = &self.lanes[piece as usize % self.lanes.len()];
+        let mut lane = lock(shared);
+        lane.tasks.push_back(Box::new(task));
+        let Some(mut prefixes) = lane.prefixes.take() else { return };
+        drop(lane);
+        let shared = shared.clone();
+        self.workers.spawn(move || {
+            let mut lane = lock(&shared);
+            while let Some(task) = lane.tasks.pop_front() {
+                drop(lane);
+                task(&mut prefixes);
+                lane = lock(&shared);
+            }
+            lane.prefixes = Some(prefixes);
+        });
     }
 }
 
-impl Lane {
-    fn run(&mut self, task: Task) {
-        match task {
-            Task::Write { write, store, bytes } => {
-                let result = store.as_ref().map_or(Ok(()), |store| self.write(store, &write, &bytes));
-                self.backlog.bytes.fetch_sub(bytes.len(), Ordering::SeqCst);
-                self.backlog.buffers.give(bytes);
-                self.backlog.shrunk.ring();
-                self.engine.with(|core, now| {
-                    // A store that has been replaced refuses writes, which is no fault of the disk.
-                    let current = core.transfers.store(write.transfer);
-                    let is_stale = current.as_ref().map(Arc::as_ptr) != store.as_ref().map(Arc::as_ptr);
-                    let ok = is_stale || core.note_fault(write.transfer, result).is_some();
-                    core.node.handle_written(now, write, ok);
-                });
-            }
-            Task::Verify { job, store, piece, range } => {
-                let result = store.map(|store| self.hash(&store, job.transfer(), piece, range));
-                self.engine.with(|core, now| {
-                    let hash = result.and_then(|result| core.note_fault(job.transfer(), result));
-                    if core.node.handle_verified(now, job, piece, hash)
-                        && let Some(hash) = hash
-                        && core.node.content(job.transfer()).is_some_and(|content| content.info().is_none())
-                    {
-                        core.transfers.post(job.transfer(), Mail::Verified(piece, hash));
-                    }
-                });
-            }
-        }
-    }
-
-    fn write(&mut self, store: &Arc<Store>, write: &Write, bytes: &[u8]) -> Result<(), disk::Error> {
-        let prefix = self.take_prefix(store, write.transfer, write.piece);
-        store.write(write.offset, bytes)?;
+impl Prefixes {
+    fn write(&mut self, storage: &Arc<dyn Storage>, block: Block, bytes: &[u8]) -> Result<(), disk::Error> {
         // A write into the prefix makes its hash void.
-        let mut prefix = prefix.filter(|prefix| prefix.length <= write.begin).unwrap_or_else(|| Prefix::empty(store));
-        if prefix.length == write.begin {
+        let prefix = self.0.remove(&key(storage, block.piece)).filter(|prefix| prefix.length <= block.begin);
+        storage.write(block.offset, bytes)?;
+        let mut prefix = prefix.unwrap_or_else(|| Prefix::empty(storage));
+        if prefix.length == block.begin {
             prefix.hash.update(bytes);
             prefix.length += bytes.len() as u32;
         }
-        self.prefixes.insert((write.transfer, write.piece), prefix);
+        self.0.insert(key(storage, block.piece), prefix);
         Ok(())
     }
 
-    fn hash(
-        &mut self,
-        store: &Arc<Store>,
-        transfer: TransferId,
-        piece: u32,
-        range: Range<u64>,
-    ) -> Result<[u8; 20], disk::Error> {
-        let mut prefix = self.take_prefix(store, transfer, piece).unwrap_or_else(|| Prefix::empty(store));
-        self.prefixes.retain(|_, prefix| prefix.store.strong_count() > 0);
+    fn hash(&mut self, storage: &Arc<dyn Storage>, piece: u32, range: Range<u64>) -> Result<[u8; 20], disk::Error> {
+        let mut prefix = self.0.remove(&key(storage, piece)).unwrap_or_else(|| Prefix::empty(storage));
+        self.0.retain(|_, prefix| prefix.storage.strong_count() > 0);
         let mut buffer = Vec::new();
         for offset in (range.start + u64::from(prefix.length)..range.end).step_by(READ_BACK_SIZE) {
             buffer.resize((range.end - offset).min(READ_BACK_SIZE as u64) as usize, 0);
-            store.read(offset, &mut buffer)?;
+            storage.read(offset, &mut buffer)?;
             prefix.hash.update(&buffer);
         }
         Ok(prefix.hash.finalize().into())
     }
-
-    fn take_prefix(&mut self, store: &Arc<Store>, transfer: TransferId, piece: u32) -> Option<Prefix> {
-        self.prefixes.remove(&(transfer, piece)).filter(|prefix| prefix.store.as_ptr() == Arc::as_ptr(store))
-    }
 }
 
 impl Prefix {
-    fn empty(store: &Arc<Store>) -> Self {
-        Self { store: Arc::downgrade(store), hash: Sha1::new(), length: 0 }
+    fn empty(storage: &Arc<dyn Storage>) -> Self {
+        Self { storage: Arc::downgrade(storage), hash: Sha1::new(), length: 0 }
+    }
+}
+
+fn key(storage: &Arc<dyn Storage>, piece: u32) -> (usize, u32) {
+    (Arc::as_ptr(storage).addr(), piece)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use super::*;
+
+    /// Its bytes, and how many have been read.
+    #[derive(Default)]
+    struct Memory(Mutex<([u8; 6], usize)>);
+
+    impl Storage for Memory {
+        fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), disk::Error> {
+            let (bytes, read) = &mut *lock(&self.0);
+            buffer.copy_from_slice(&bytes[offset as usize..][..buffer.len()]);
+            *read += buffer.len();
+            Ok(())
+        }
+
+        fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), disk::Error> {
+            lock(&self.0).0[offset as usize..][..bytes.len()].copy_from_slice(bytes);
+            Ok(())
+        }
+
+        fn record(&self, _: u32, _: [u8; 20]) {}
+    }
+
+    #[test]
+    fn a_piece_is_read_back_only_from_where_its_writes_came_out_of_order() {
+        let in_order = [(0, "ab"), (2, "cd"), (4, "ef")];
+        let swapped = [(0, "ab"), (4, "ef"), (2, "cd")];
+        let rewritten = [(0, "abXXef"), (2, "cd"), (4, "ef")];
+        for (blocks, read_back) in [(in_order, 0), (swapped, 2), (rewritten, 6)] {
+            let (writers, memory, (sender, hash)) =
+                (Writers::new(Workers::new()), Arc::<Memory>::default(), mpsc::channel());
+            for (begin, text) in blocks {
+                let block = Block { piece: 0, begin, offset: begin.into() };
+                writers.write(Some(memory.clone()), block, text.as_bytes(), Result::unwrap);
+            }
+            writers.hash(memory.clone(), 0, 0..6, move |hash| sender.send(hash.unwrap()).unwrap());
+            assert_eq!(hash.recv().unwrap(), <[u8; 20]>::from(Sha1::digest("abcdef")));
+            assert_eq!(lock(&memory.0).1, read_back);
+        }
     }
 }

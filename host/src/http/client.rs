@@ -1,194 +1,159 @@
-//! One request, followed through its redirects. Each hop is checked, routed and given its headers afresh.
+//! One request to one URL: routed directly or through a proxy, on a pooled connection or a new one.
 
-use std::collections::HashMap;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, Mutex};
+use std::io::ErrorKind;
+use std::net::IpAddr;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use ureq::Agent;
-use ureq::http::{self, HeaderValue, Method, header};
-use ureq::tls::{RootCerts, TlsConfig};
-use ureq::unversioned::resolver::DefaultResolver;
-use ureq::unversioned::transport::{Connector, DefaultConnector};
-use url::{Position, Url};
+use lanfirst_core::origin::{Head, Hop, Url, basic_credentials};
+use url::{Host, Position};
 
-use super::clock::{self, Clock};
-use super::connection::Corrections;
-use super::credentials::{self, Credentials};
+use super::clock::{Clock, within};
+use super::connection::{Connection, Stream};
+use super::dial;
+use super::error::{Error, host_of};
+use super::pool::Pool;
 use super::proxy::Proxies;
 use super::reply::Reply;
-use super::retry::PATIENCE;
-use super::{Error, address, lock};
+use super::tls::Tls;
+use crate::workers::Workers;
 
-pub(super) const MAX_REDIRECTS: usize = 10;
+const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+const USER_AGENT: &str = concat!("lanfirst/", env!("CARGO_PKG_VERSION"));
 
-/// Leaves room for two lost SYN packets and a TLS handshake.
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(4);
+/// What the client takes from the process and its settings, which tests replace.
+pub(crate) struct Environment {
+    pub(super) clock: Clock,
+    pub(super) proxies: Proxies,
+    /// How long a job goes on without progress. Each step on the way to a response gets as long.
+    pub(super) patience: Duration,
+    /// Refuses every host and proxy but 127.0.0.0/8, `::1` and `localhost`, before any name is looked up.
+    pub(super) loopback_only: bool,
+}
 
-/// Resolvers turn to their second name server after 5 s.
-const RESOLVE_TIMEOUT: Duration = Duration::from_secs(6);
-
-/// What the client takes from the process and the system, which tests replace.
-pub(super) struct Environment {
-    pub clock: Arc<dyn Clock>,
-    pub proxies: Proxies,
-    pub roots: RootCerts,
-    /// The longest that any read waits.
-    pub max_silence: Duration,
+/// The one HTTP client of a node. All its downloads share the connections.
+pub(crate) struct Client {
+    pub(super) environment: Environment,
+    workers: Workers,
+    pool: Arc<Pool>,
+    tls: Tls,
+    /// How far the addresses of a host are rotated before they are tried.
+    rotation: AtomicUsize,
 }
 
 impl Environment {
-    pub(super) fn of_process() -> Self {
+    pub(crate) fn of_process(patience: Option<Duration>, loopback_only: bool) -> Self {
         Self {
-            clock: Arc::new(Instant::now()),
+            clock: Clock::Real(Instant::now()),
             proxies: Proxies::from_variables(|name| std::env::var(name).ok()),
-            roots: RootCerts::PlatformVerifier,
-            max_silence: PATIENCE,
+            patience: patience.unwrap_or_default().max(DEFAULT_PATIENCE),
+            loopback_only,
         }
     }
 }
 
-pub(super) struct Request {
-    pub method: Method,
-    pub range: Option<String>,
-    pub if_range: Option<String>,
-    /// How long the server may send nothing.
-    pub silence: Duration,
-    /// How long each hop may take, with its body.
-    pub deadline: Option<Duration>,
-}
-
-impl Request {
-    pub(super) fn get(silence: Duration) -> Self {
-        Self { method: Method::GET, range: None, if_range: None, silence, deadline: None }
-    }
-}
-
-pub(super) struct Client {
-    environment: Environment,
-    credentials: Credentials,
-    loopback_only: bool,
-    /// A pool of connections for each route; there are at most three.
-    agents: Mutex<HashMap<Route, Agent>>,
-}
-
-#[derive(Clone, PartialEq, Eq, Hash)]
-enum Route {
-    Direct,
-    /// Plain HTTP, handed to this proxy.
-    Forward(Url),
-    /// HTTPS, through a tunnel that this proxy makes.
-    Tunnel(Url),
-}
-
 impl Client {
-    pub(super) fn new(environment: Environment, credentials: Credentials, loopback_only: bool) -> Self {
-        Self { environment, credentials, loopback_only, agents: Mutex::default() }
+    pub(crate) fn new(environment: Environment, workers: Workers) -> Self {
+        Self { environment, workers, pool: Arc::default(), tls: Tls::default(), rotation: AtomicUsize::new(0) }
     }
 
-    pub(super) fn has_credentials(&self) -> bool {
-        !self.credentials.is_empty()
+    pub(crate) fn patience(&self) -> Duration {
+        self.environment.patience
     }
 
     pub(super) fn permit(&self, url: &Url) -> Result<(), Error> {
-        if self.loopback_only && !address::is_loopback(url) {
-            return Err(Error::NotLoopback { host: address::host(url) });
+        let is_loopback = match url.host() {
+            Some(Host::Domain(name)) => name == "localhost",
+            Some(Host::Ipv4(address)) => address.is_loopback(),
+            Some(Host::Ipv6(address)) => address.is_loopback(),
+            None => false,
+        };
+        if self.environment.loopback_only && !is_loopback {
+            return Err(Error::NotLoopback { host: host_of(url) });
         }
         Ok(())
     }
 
-    /// Returns the first answer that is not a redirect, whatever its status.
-    pub(super) fn follow(&self, url: &Url, request: &Request, cancel: &AtomicBool) -> Result<Reply, Error> {
-        let mut url = url.clone();
-        for _ in 0..=MAX_REDIRECTS {
-            clock::check(cancel)?;
-            let reply = self.send(&url, request)?;
-            match reply.location() {
-                Some(location) => url = address::redirect(&url, location)?,
-                None => return Ok(reply),
-            }
-        }
-        Err(Error::TooManyRedirects)
+    pub(super) fn try_another_backend(&self, url: &Url) {
+        while self.pool.take(url).is_some() {}
+        self.rotation.fetch_add(1, Ordering::Relaxed);
     }
 
-    fn send(&self, url: &Url, request: &Request) -> Result<Reply, Error> {
-        let route = self.route(url)?;
-        let first_hop = match &route {
-            Route::Direct | Route::Tunnel(_) => url,
-            Route::Forward(proxy) => proxy,
-        };
-        let response = self.agent(&route).and_then(|agent| {
-            let silence = Some(request.silence.min(self.environment.max_silence));
-            let message = agent
-                .configure_request(self.message(url, &route, request)?)
-                .timeout_recv_response(silence)
-                .timeout_per_read(silence)
-                .timeout_per_write(silence)
-                .timeout_global(request.deadline)
-                .build();
-            agent.run(message)
-        });
-        let response = response.map_err(|error| Error::from_client(error, first_hop))?;
-        Ok(Reply::new(url.clone(), response))
-    }
-
-    fn route(&self, url: &Url) -> Result<Route, Error> {
+    /// Gives the response, whatever its status. A `custom` header replaces ours of that name.
+    pub(super) async fn send(&self, method: &str, url: &Url, custom: &[(&str, &str)]) -> Result<Reply, Error> {
         self.permit(url)?;
-        let Some(proxy) = self.environment.proxies.choose(url)? else { return Ok(Route::Direct) };
-        self.permit(&proxy)?;
-        Ok(if url.scheme() == "https" { Route::Tunnel(proxy) } else { Route::Forward(proxy) })
-    }
+        let proxy = self.environment.proxies.choose(url)?;
+        // Most proxies tunnel only to port 443, so plain HTTP is handed to them by its whole URL.
+        let forwarder = proxy.as_ref().filter(|_| url.scheme() == "http");
+        let target = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] };
+        let (host, password) = (host_of(url), forwarder.and_then(basic_credentials));
+        let mut fields = vec![("Host", &host[..]), ("User-Agent", USER_AGENT), ("Accept", "*/*")];
+        fields.push(("Accept-Encoding", "identity"));
+        fields.extend(password.as_deref().map(|password| ("Proxy-Authorization", password)));
+        fields.retain(|(ours, _)| custom.iter().all(|(name, _)| !name.eq_ignore_ascii_case(ours)));
+        fields.extend(custom);
 
-    fn message(&self, url: &Url, route: &Route, request: &Request) -> Result<http::Request<()>, http::Error> {
-        let mut headers = self.credentials.headers_for(url);
-        for (name, value) in [(header::RANGE, &request.range), (header::IF_RANGE, &request.if_range)] {
-            if let Some(value) = value {
-                headers.insert(name, HeaderValue::from_str(value)?);
+        let mut pooled = self.pool.take(url);
+        loop {
+            let is_pooled = pooled.is_some();
+            let mut connection = match pooled.take() {
+                Some(connection) => connection,
+                None => self.connect(url, proxy.as_ref()).await?,
+            };
+            match within(self.patience(), connection.exchange(method, target, &fields)).await {
+                // The server may have closed it while it was idle, in silence or with a 408.
+                Err(error) if is_pooled && error.kind() != ErrorKind::TimedOut => {}
+                Ok(Head { status: 408, .. }) if is_pooled => {}
+                Err(error) => return Err(Error::talking(&error, forwarder.unwrap_or(url))),
+                Ok(Head { status: status @ 407, .. }) => return Err(Error::Proxy { host, status }),
+                Ok(head) => {
+                    let mut hop = Hop::new(url.clone(), head);
+                    hop.addresses = connection.addresses().into();
+                    return Ok(Reply::new(hop, connection, self.pool.clone()));
+                }
             }
         }
-        let mut target = url.to_string();
-        if let Route::Forward(proxy) = route {
-            target = format!("{}://{}/{url}", proxy.scheme(), address::host(proxy));
-            headers.entry(header::HOST).or_insert(HeaderValue::from_str(&address::host(url))?);
-            headers.extend(credentials::basic(proxy).map(|basic| (header::PROXY_AUTHORIZATION, basic)));
-        }
-        let mut message = http::Request::builder().method(request.method.clone()).uri(target).body(())?;
-        *message.headers_mut() = headers;
-        Ok(message)
     }
 
-    fn agent(&self, route: &Route) -> Result<Agent, ureq::Error> {
-        let mut agents = lock(&self.agents);
-        if let Some(agent) = agents.get(route) {
-            return Ok(agent.clone());
-        }
-        let tunnel = match route {
-            Route::Tunnel(proxy) => Some(ureq::Proxy::new(&proxy[..Position::AfterPort])?),
-            Route::Direct | Route::Forward(_) => None,
+    async fn connect(&self, url: &Url, proxy: Option<&Url>) -> Result<Connection, Error> {
+        let Some(proxy) = proxy else {
+            let (stream, addresses) = self.open(url).await?;
+            return Ok(Connection::new(stream, addresses));
         };
-        let tls = TlsConfig::builder()
-            .root_certs(self.environment.roots.clone())
-            .unversioned_rustls_crypto_provider(crypto())
-            .build();
-        let config = Agent::config_builder()
-            .tls_config(tls)
-            .proxy(tunnel)
-            .user_agent(concat!("lanfirst/", env!("CARGO_PKG_VERSION")))
-            .accept_encoding("identity")
-            .http_status_as_error(false)
-            .max_redirects(0)
-            .timeout_resolve(Some(RESOLVE_TIMEOUT))
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .build();
-        let corrections = Corrections { to_forward_proxy: matches!(route, Route::Forward(_)) };
-        let agent = Agent::with_parts(config, DefaultConnector::new().chain(corrections), DefaultResolver::default());
-        agents.insert(route.clone(), agent.clone());
-        Ok(agent)
+        self.permit(proxy)?;
+        let mut connection = Connection::new(self.open(proxy).await?.0, Vec::new());
+        if url.scheme() == "http" {
+            return Ok(connection);
+        }
+        let server = format!("{}:{}", url.host_str().unwrap_or_default(), port_of(url));
+        let password = basic_credentials(proxy);
+        let mut fields = vec![("Host", &server[..]), ("User-Agent", USER_AGENT)];
+        fields.extend(password.as_deref().map(|password| ("Proxy-Authorization", password)));
+        let answer = within(self.patience(), connection.exchange("CONNECT", &server, &fields)).await;
+        match answer.map_err(|error| Error::talking(&error, proxy))?.status {
+            200..300 => Ok(Connection::new(self.secure(url, connection.into_tunnel()).await?, Vec::new())),
+            status => Err(Error::Proxy { host: host_of(url), status }),
+        }
+    }
+
+    /// Connects to the URL's own host. Each step has its own time, so that a slow name server costs the rest nothing.
+    async fn open(&self, url: &Url) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
+        let failed = |error| Error::connecting(&error, url);
+        let mut addresses = within(self.patience(), dial::resolve(url, &self.workers)).await.map_err(failed)?;
+        let turn = self.rotation.load(Ordering::Relaxed) % addresses.len().max(1);
+        addresses.rotate_left(turn);
+        let stream = Box::new(dial::connect(&addresses, port_of(url)).await.map_err(failed)?);
+        let stream = if url.scheme() == "https" { self.secure(url, stream).await? } else { stream };
+        Ok((stream, addresses))
+    }
+
+    async fn secure(&self, url: &Url, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
+        let secured = within(self.patience(), self.tls.connect(url, stream, &self.workers)).await;
+        secured.map_err(|error| Error::talking(&error, url))
     }
 }
 
-/// TLS runs on `ring`, like the links, so that the program holds one crypto library.
-#[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
-pub(super) fn crypto() -> Arc<rustls::crypto::CryptoProvider> {
-    Arc::new(rustls::crypto::ring::default_provider())
+fn port_of(url: &Url) -> u16 {
+    url.port_or_known_default().unwrap_or_default()
 }

@@ -1,41 +1,43 @@
-//! The time that retries and the rate limit go by, which tests replace.
+//! The time that retries and the rate limit go by, and time-outs.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::io::{self, ErrorKind};
 use std::time::{Duration, Instant};
 
-use super::Error;
+use async_io::Timer;
+use futures_lite::FutureExt;
 
-/// How long a cancellation may go unnoticed during a wait.
-const CANCEL_POLL: Duration = Duration::from_millis(50);
+pub(super) enum Clock {
+    /// Real time, counted from this instant.
+    Real(Instant),
+    /// Time that passes only by sleeping, and then at once.
+    #[cfg(test)]
+    Virtual(std::sync::Mutex<Duration>),
+}
 
-pub(super) trait Clock: Send + Sync {
-    /// The time since some fixed moment.
-    fn now(&self) -> Duration;
+impl Clock {
+    pub(super) fn now(&self) -> Duration {
+        match self {
+            Self::Real(start) => start.elapsed(),
+            #[cfg(test)]
+            Self::Virtual(now) => *now.lock().unwrap(),
+        }
+    }
 
-    fn sleep(&self, duration: Duration);
-
-    fn sleep_until(&self, deadline: Duration, cancel: &AtomicBool) -> Result<(), Error> {
-        loop {
-            check(cancel)?;
-            match deadline.saturating_sub(self.now()) {
-                Duration::ZERO => return Ok(()),
-                left => self.sleep(left.min(CANCEL_POLL)),
-            }
+    pub(super) async fn sleep(&self, span: Duration) {
+        match self {
+            Self::Real(_) if span.is_zero() => {}
+            Self::Real(_) => _ = Timer::after(span).await,
+            #[cfg(test)]
+            Self::Virtual(now) => *now.lock().unwrap() += span,
         }
     }
 }
 
-/// Real time, counted from this instant.
-impl Clock for Instant {
-    fn now(&self) -> Duration {
-        self.elapsed()
-    }
-
-    fn sleep(&self, duration: Duration) {
-        std::thread::sleep(duration);
-    }
-}
-
-pub(super) fn check(cancel: &AtomicBool) -> Result<(), Error> {
-    if cancel.load(Ordering::Relaxed) { Err(Error::Cancelled) } else { Ok(()) }
+/// Gives `work` this much real time.
+pub(super) async fn within<T>(span: Duration, work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    let expiry = async {
+        Timer::after(span).await;
+        Err(ErrorKind::TimedOut.into())
+    };
+    work.or(expiry).await
 }

@@ -1,160 +1,139 @@
 //! Why an origin did not deliver.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
-use url::Url;
+use lanfirst_core::origin::{self, Url};
+use url::Position;
 
-use super::address;
-use super::client::MAX_REDIRECTS;
-
-/// Why an HTTP origin did not deliver. No path, query, password or header value is ever part of it.
+/// Why an HTTP origin did not deliver. No query, password or header value is ever part of it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
+#[allow(missing_docs, reason = "the variants describe their fields")]
 pub enum Error {
-    /// The text is not an HTTP or HTTPS URL.
-    #[error("the URL is not valid: {reason}; give one such as https://example.com/file")]
-    BadUrl {
-        /// What is wrong with it.
-        reason: String,
-    },
-    /// A custom header cannot be sent.
-    #[error("header {position} cannot be sent: {reason}")]
-    BadHeader {
-        /// Which header, counting from 1.
-        position: usize,
-        /// What is wrong with it.
-        reason: &'static str,
-    },
+    /// The URL or a header cannot be used.
+    #[error(transparent)]
+    Resource(#[from] origin::Error),
     /// A proxy variable cannot be used.
     #[error("{variable} is not an http:// or https:// proxy address; correct it, or list the host in no_proxy")]
-    BadProxy {
-        /// The environment variable's name.
-        variable: &'static str,
-    },
+    BadProxy { variable: &'static str },
     /// The rate limit is zero.
     #[error("an origin limit of 0 would never finish; give at least 1 byte a second")]
     ZeroLimit,
     /// Only loopback is allowed, and this host or proxy is elsewhere.
     #[error("{host} is not on loopback; choose another interface to reach it")]
-    NotLoopback {
-        /// The host that was refused.
-        host: String,
-    },
-    /// The server answered 404 or 410.
-    #[error("the origin has no such file; check the URL")]
-    NotFound,
-    /// The network failed, or the server fell silent.
+    NotLoopback { host: String },
+    /// The network failed, or the server or proxy fell silent or hung up, once it `was_connected`.
     #[error("cannot reach {host}: {reason}; check the address and the network")]
-    Unreachable {
-        /// The server or proxy.
-        host: String,
-        /// What failed.
-        reason: String,
-    },
+    Unreachable { host: String, reason: String, was_connected: bool },
     /// The server's certificate is not trusted, or the TLS handshake failed.
     #[error("no secure connection to {host}: {reason}; if it has a private authority, add that to the system's roots")]
-    Tls {
-        /// The server.
-        host: String,
-        /// What failed.
-        reason: String,
-    },
-    /// The server answered 401 or 403.
-    #[error("{host} refused access (HTTP {status}); check the credentials, or get a fresh link")]
-    Denied {
-        /// The server.
-        host: String,
-        /// The HTTP status.
-        status: u16,
-    },
-    /// The proxy did not pass the request on.
-    #[error("the proxy refused the request for {host}; check the proxy variables and their password")]
-    ProxyRefused {
-        /// The server that was asked for.
-        host: String,
-    },
-    /// The server kept answering 429 or 503.
-    #[error("{host} is still busy (HTTP {status}); try again later")]
-    Busy {
-        /// The server.
-        host: String,
-        /// The HTTP status.
-        status: u16,
-    },
-    /// The server answered with some other status that brings no file.
-    #[error("{host} answered HTTP {status}; check the URL, or try again later")]
-    Status {
-        /// The server.
-        host: String,
-        /// The HTTP status.
-        status: u16,
-    },
+    Tls { host: String, reason: String },
+    /// The request for `url` ended in a status that brings no file.
+    #[error("HTTP {status} for {url}: {}", advice(*status))]
+    Status { url: String, status: u16 },
+    /// The proxy answered with this status, and did not pass on the request for `host`.
+    #[error("HTTP {status} from the proxy for {host}: {}", proxy_advice(*status))]
+    Proxy { host: String, status: u16 },
     /// The file is no longer the version that was expected.
     #[error("the file changed at the origin during the download; fetch it again")]
     Changed,
     /// A download was cut, and nothing would show that the rest belongs to the same version.
     #[error("the download was cut after {received} bytes, and the origin offers no safe way to resume; fetch it again")]
-    Cut {
-        /// How much was delivered.
-        received: u64,
-    },
+    Cut { received: u64 },
     /// The redirects do not end.
-    #[error("the origin redirected more than {MAX_REDIRECTS} times; check the URL")]
-    TooManyRedirects,
+    #[error("the origin redirected more than {limit} times; check the URL")]
+    TooManyRedirects { limit: usize },
     /// A redirect leads to no HTTP or HTTPS URL.
     #[error("{host} redirected to an address that is not valid: {reason}; check the URL")]
-    BadRedirect {
-        /// The server that redirected.
-        host: String,
-        /// What is wrong with the address.
-        reason: String,
-    },
+    BadRedirect { host: String, reason: String },
     /// The answer breaks the rules of HTTP.
     #[error("{host} sent {what}; check the URL, or try another source")]
-    BadResponse {
-        /// The server.
-        host: String,
-        /// What it sent.
-        what: &'static str,
-    },
+    BadResponse { host: String, what: &'static str },
     /// An answer that should be short is not.
     #[error("the answer is longer than {limit} bytes; check the URL")]
-    TooLarge {
-        /// The most that is accepted.
-        limit: usize,
-    },
-    /// The caller cancelled.
-    #[error("cancelled")]
-    Cancelled,
+    TooLarge { limit: usize },
 }
 
+/// What an [`io::Error`] holds when the bytes arrived, and are not HTTP.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct Malformed(&'static str);
+
 impl Error {
-    /// Whether asking again might help.
-    pub(super) fn is_transient(&self) -> bool {
-        matches!(self, Self::Unreachable { .. } | Self::Status { status: 408 | 500 | 502 | 504, .. })
+    /// Whether the origin is down or out of reach, and so has said nothing about the file.
+    pub fn is_outage(&self) -> bool {
+        match *self {
+            Self::Unreachable { .. } => true,
+            Self::Status { status, .. } | Self::Proxy { status, .. } => matches!(status, 408 | 429 | 500..),
+            _ => false,
+        }
     }
 
-    /// Some of the client's own messages quote the URL, so only those of the system and of TLS are passed on.
-    pub(super) fn from_client(error: ureq::Error, url: &Url) -> Self {
-        let host = address::host(url);
-        let reason = match error {
-            ureq::Error::Io(error) => match error.get_ref().and_then(|inner| inner.downcast_ref::<rustls::Error>()) {
-                Some(tls) => return Self::Tls { host, reason: tls.to_string() },
-                None if error.kind() == io::ErrorKind::UnexpectedEof => "the connection closed early".into(),
-                None => error.to_string(),
-            },
-            ureq::Error::Timeout(_) => "no answer in time".into(),
-            ureq::Error::HostNotFound => "no such host".into(),
-            ureq::Error::ConnectionFailed | ureq::Error::BodyStalled => "the connection failed".into(),
-            ureq::Error::Rustls(tls) => return Self::Tls { host, reason: tls.to_string() },
-            ureq::Error::Tls(reason) => return Self::Tls { host, reason: reason.into() },
-            ureq::Error::ConnectProxyFailed(_) => return Self::ProxyRefused { host },
-            ureq::Error::BadUri(_) | ureq::Error::Http(_) => {
-                return Self::BadUrl { reason: "it cannot be put in a request".into() };
+    /// Whether the origin says that it has no such file.
+    pub fn is_not_found(&self) -> bool {
+        matches!(self, Self::Status { status: 404 | 410, .. })
+    }
+
+    /// Whether asking again might help. 520 to 524 come from a front whose server is down.
+    pub(super) fn is_transient(&self) -> bool {
+        match *self {
+            Self::Unreachable { .. } => true,
+            Self::Status { status, .. } | Self::Proxy { status, .. } => {
+                matches!(status, 408 | 429 | 500 | 502..=504 | 520..=524)
             }
-            ureq::Error::LargeResponseHeader(..) => return Self::BadResponse { host, what: "too many headers" },
-            _ => return Self::BadResponse { host, what: "an answer that is not valid HTTP" },
-        };
-        Self::Unreachable { host, reason }
+            _ => false,
+        }
+    }
+
+    /// A failure on the way to `url`'s host, before any connection stands.
+    pub(super) fn connecting(error: &io::Error, url: &Url) -> Self {
+        Self::Unreachable { host: host_of(url), reason: reason_for(error), was_connected: false }
+    }
+
+    /// A failure on a connection to `url`'s host.
+    pub(super) fn talking(error: &io::Error, url: &Url) -> Self {
+        let host = host_of(url);
+        match error.get_ref() {
+            #[cfg(feature = "http")]
+            Some(inner) if inner.is::<rustls::Error>() => Self::Tls { host, reason: inner.to_string() },
+            inner => match inner.and_then(|inner| inner.downcast_ref()) {
+                Some(Malformed(what)) => Self::BadResponse { host, what },
+                None => Self::Unreachable { host, reason: reason_for(error), was_connected: true },
+            },
+        }
+    }
+}
+
+pub(super) fn malformed(what: &'static str) -> io::Error {
+    io::Error::new(ErrorKind::InvalidData, Malformed(what))
+}
+
+/// The host, with its port unless that is the usual one.
+pub(super) fn host_of(url: &Url) -> String {
+    url[Position::BeforeHost..Position::AfterPort].to_owned()
+}
+
+fn reason_for(error: &io::Error) -> String {
+    match error.kind() {
+        ErrorKind::UnexpectedEof => "the connection closed early".into(),
+        ErrorKind::TimedOut => "no answer in time".into(),
+        _ => error.to_string(),
+    }
+}
+
+fn advice(status: u16) -> &'static str {
+    match status {
+        401 | 403 => "the origin refused access; check the credentials, or get a fresh link",
+        404 | 410 => "the origin has no such file; check the URL",
+        429 | 503 => "the origin is still busy; try again later",
+        _ => "the origin gave no file; check the URL, or try again later",
+    }
+}
+
+fn proxy_advice(status: u16) -> &'static str {
+    match status {
+        407 => "it wants a password; check the user and the password in the proxy variables",
+        500.. => "it cannot reach that host; try again later",
+        _ => "it does not allow that host; ask whoever runs it, or list the host in no_proxy",
     }
 }

@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use url::{Host, Url};
 
-use super::Error;
+use super::error::Error;
 
 /// A variable's name and value.
 type Variable = (&'static str, String);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr};
 
-use crate::Error;
+use crate::error::{Error, cannot};
 use crate::text::printable;
 
 /// A network interface, and what a client does with it.
@@ -21,11 +21,11 @@ pub struct InterfaceStatus {
     pub announce_port: Option<u16>,
     /// What has failed on it, such as joining a multicast group.
     pub problems: Vec<String>,
-    pub(super) index: u32,
+    pub(crate) index: u32,
 }
 
 impl InterfaceStatus {
-    pub(super) fn loopback() -> Self {
+    pub(crate) fn loopback() -> Self {
         Self { addresses: vec![Ipv4Addr::LOCALHOST.into()], ..Self::new("lo".into()) }
     }
 
@@ -35,7 +35,7 @@ impl InterfaceStatus {
 }
 
 /// All the interfaces, in the order of their names. One that is chosen by name need only be up.
-pub(super) fn survey(chosen: &[String]) -> io::Result<Vec<InterfaceStatus>> {
+pub(crate) fn survey(chosen: &[String]) -> io::Result<Vec<InterfaceStatus>> {
     let multicasts = multicast_flags()?;
     let mut found = BTreeMap::new();
     for address in if_addrs::get_if_addrs()? {
@@ -68,7 +68,7 @@ pub(super) fn check_names(chosen: &[String]) -> Result<(), Error> {
     if chosen.is_empty() {
         return Ok(());
     }
-    let all = survey(chosen).map_err(|error| Error::Other(format!("cannot list the interfaces: {error}")))?;
+    let all = survey(chosen).map_err(cannot("list the interfaces"))?;
     let names: Vec<&str> = all.iter().map(|interface| interface.name.as_str()).collect();
     match chosen.iter().find(|name| !names.contains(&name.as_str())) {
         Some(name) => Err(Error::BadArgument(printable(format!(

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 
 use socket2::{Domain, InterfaceIndexOrAddress, SockRef, Socket, Type};
 
-use crate::Error;
+use crate::error::Error;
 
 const BACKLOG: i32 = 1024;
 /// How often to ask for any port, which may be free for IPv4 and taken for IPv6.
@@ -56,7 +56,7 @@ fn tcp(address: SocketAddr) -> io::Result<TcpListener> {
 }
 
 /// A socket that multicasts on one interface, on the first of `ports` that is free or can be shared.
-pub(super) fn multicaster(index: u32, address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<UdpSocket> {
+pub(crate) fn multicaster(index: u32, address: IpAddr, ports: RangeInclusive<u16>) -> io::Result<UdpSocket> {
     let any: IpAddr = if address.is_ipv4() { Ipv4Addr::UNSPECIFIED.into() } else { Ipv6Addr::UNSPECIFIED.into() };
     let socket = open((any, 0).into(), Type::DGRAM)?;
     socket.set_reuse_address(true)?;
@@ -88,7 +88,7 @@ pub(super) fn multicaster(index: u32, address: IpAddr, ports: RangeInclusive<u16
     bound.map(|()| socket.into())
 }
 
-pub(super) fn join(socket: &UdpSocket, group: IpAddr, index: u32) -> io::Result<()> {
+pub(crate) fn join(socket: &UdpSocket, group: IpAddr, index: u32) -> io::Result<()> {
     match group {
         IpAddr::V4(group) => SockRef::from(socket).join_multicast_v4_n(&group, &InterfaceIndexOrAddress::Index(index)),
         IpAddr::V6(group) => socket.join_multicast_v6(&group, index),

@@ -11,17 +11,26 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
-use super::error::At;
-use super::{Error, Listing};
+use super::error::{At, Error};
 use crate::disk::platform::{self, Access};
 
 const FORMAT: u64 = 1;
+const TEMPORARY_PREFIX: &str = ".lanfirst-tmp";
+
+/// The entries of one kind that could be read, and why the others could not.
+#[derive(Debug)]
+pub(crate) struct Listing<T> {
+    pub entries: Vec<T>,
+    pub problems: Vec<Error>,
+}
 
 /// A kind of entry.
 pub(super) trait Entry: Serialize + DeserializeOwned {
     /// What to tell the user about a damaged one.
     const CURE: &'static str;
     const MAX_LENGTH: u64 = 1 << 20;
+    /// Whether a change must survive a power cut.
+    const IS_DURABLE: bool = true;
 
     /// What its file is named after, for kinds that have many entries.
     fn file_id(&self) -> Option<Id> {
@@ -49,7 +58,7 @@ pub(super) fn read<T: Entry>(path: &Path) -> Result<Option<T>, Error> {
 pub(super) fn write<T: Entry>(path: &Path, entry: &T) -> Result<(), Error> {
     check_changeable::<T>(path)?;
     write_temporary(path, entry)?.persist(path).at(path)?;
-    publish(path)
+    publish::<T>(path)
 }
 
 /// Gives the stored entry, which is `entry` unless another was there first. Never replaces.
@@ -58,7 +67,7 @@ pub(super) fn read_or_create<T: Entry>(path: &Path, entry: T) -> Result<T, Error
         return Ok(stored);
     }
     match write_temporary(path, &entry)?.persist_noclobber(path) {
-        Ok(_) => publish(path).map(|()| entry),
+        Ok(_) => publish::<T>(path).map(|()| entry),
         Err(failed) if failed.error.kind() == ErrorKind::AlreadyExists => {
             read(path)?.ok_or_else(|| Error::Missing { path: path.into() })
         }
@@ -70,7 +79,7 @@ pub(super) fn read_or_create<T: Entry>(path: &Path, entry: T) -> Result<T, Error
 pub(super) fn remove<T: Entry>(path: &Path) -> Result<bool, Error> {
     check_changeable::<T>(path)?;
     match fs::remove_file(path) {
-        Ok(()) => publish(path).map(|()| true),
+        Ok(()) => publish::<T>(path).map(|()| true),
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(false),
         Err(error) => Err(error).at(path),
     }
@@ -128,8 +137,17 @@ pub(super) fn modified(path: &Path) -> Option<SystemTime> {
     fs::metadata(path).ok()?.modified().ok()
 }
 
+pub(super) fn sweep(folder: &Path) {
+    let files = fs::read_dir(folder).into_iter().flatten().flatten();
+    for file in files.filter(|file| file.file_name().as_encoded_bytes().starts_with(TEMPORARY_PREFIX.as_bytes())) {
+        if cfg!(unix) && platform::open_regular(&file.path()).is_ok_and(|opened| opened.try_lock_shared().is_ok()) {
+            let _ = fs::remove_file(file.path());
+        }
+    }
+}
+
 pub(super) fn ensure_folder(path: &Path) -> Result<(), Error> {
-    match platform::create_private_folder(path) {
+    match fs::create_dir_all(folder_of(path)).and_then(|()| platform::create_private_folder(path)) {
         Ok(()) => platform::sync_folder(folder_of(path)).at(path),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
         Err(error) => Err(error).at(path),
@@ -144,6 +162,7 @@ impl Lock {
         match file.try_lock() {
             Ok(()) => Ok(Some(Self(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) if platform::lacks_locks(&error) => Err(Error::NoLocks),
             Err(TryLockError::Error(error)) => Err(error).at(&path),
         }
     }
@@ -199,7 +218,7 @@ fn check_length<T: Entry>(path: &Path, length: u64) -> Result<(), Error> {
     Ok(())
 }
 
-/// A synced file beside `path`, readable by its owner alone.
+/// A file beside `path`, readable by its owner alone.
 fn write_temporary<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Error> {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
@@ -212,14 +231,23 @@ fn write_temporary<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Er
     json.push(b'\n');
     check_length::<T>(path, json.len() as u64)?;
     ensure_folder(folder_of(path))?;
-    let mut file = NamedTempFile::new_in(folder_of(path)).at(path)?;
+    let mut file = NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder_of(path)).at(path)?;
+    // This tells a sweep that its writer is alive. Windows would keep readers out of a locked file.
+    if cfg!(unix) {
+        let _ = file.as_file().try_lock();
+    }
     file.as_file_mut().write_all(&json).at(path)?;
-    file.as_file().sync_all().at(path)?;
+    if T::IS_DURABLE {
+        file.as_file().sync_all().at(path)?;
+    }
     Ok(file)
 }
 
 /// Makes a change to `path` durable, and visible to those who poll its folder.
-fn publish(path: &Path) -> Result<(), Error> {
+fn publish<T: Entry>(path: &Path) -> Result<(), Error> {
+    if !T::IS_DURABLE {
+        return Ok(());
+    }
     let folder = folder_of(path);
     // The kernel's own stamp moves in ticks, and would hide the second of two quick changes.
     let _ = File::open(folder).and_then(|folder| folder.set_modified(SystemTime::now()));

@@ -58,6 +58,9 @@ pub enum Error {
         /// The lock file, or the folder of slots.
         path: PathBuf,
     },
+    /// The file system has no locks.
+    #[error("the state folder's file system has no locks")]
+    NoLocks,
     /// A partial download could not be looked at or removed.
     #[error(transparent)]
     Partial(#[from] disk::Error),

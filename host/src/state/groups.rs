@@ -7,10 +7,12 @@ use std::time::SystemTime;
 use lanfirst_core::Id;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{self, Entry};
-use super::{Error, Listing, StateDir, encoding};
+use super::encoding;
+use super::entry::{self, Entry, Listing};
+use super::error::Error;
 
-pub(super) const FOLDER: &str = "groups";
+#[derive(Clone, Debug)]
+pub(crate) struct Groups(pub(super) PathBuf);
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct StoredGroup {
@@ -27,17 +29,17 @@ impl Entry for StoredGroup {
     }
 }
 
-impl StateDir {
+impl Groups {
     /// In the order of their names.
-    pub(crate) fn groups(&self) -> Listing<StoredGroup> {
-        let mut groups = entry::list::<StoredGroup>(&self.groups_folder());
+    pub(crate) fn list(&self) -> Listing<StoredGroup> {
+        let mut groups = entry::list::<StoredGroup>(&self.0);
         groups.entries.sort_by_cached_key(|group| group.name.to_lowercase());
         groups
     }
 
     /// Does nothing if the group is stored already. A stored secret is never replaced.
-    pub(crate) fn add_group(&self, group: &StoredGroup) -> Result<(), Error> {
-        let stored = entry::read_or_create(&self.group_path(&group.name), group.clone())?;
+    pub(crate) fn add(&self, group: &StoredGroup) -> Result<(), Error> {
+        let stored = entry::read_or_create(&self.path_of(&group.name), group.clone())?;
         if stored.secret != group.secret {
             return Err(Error::GroupExists { name: stored.name });
         }
@@ -45,21 +47,17 @@ impl StateDir {
     }
 
     /// False if there was no such group.
-    pub(crate) fn remove_group(&self, name: &str) -> Result<bool, Error> {
-        entry::remove::<StoredGroup>(&self.group_path(name))
+    pub(crate) fn remove(&self, name: &str) -> Result<bool, Error> {
+        entry::remove::<StoredGroup>(&self.path_of(name))
     }
 
     /// Differs after any process has added or removed a group.
-    pub(crate) fn groups_changed_at(&self) -> Option<SystemTime> {
-        entry::modified(&self.groups_folder())
+    pub(crate) fn changed_at(&self) -> Option<SystemTime> {
+        entry::modified(&self.0)
     }
 
-    pub(super) fn group_path(&self, name: &str) -> PathBuf {
-        entry::path_of(&self.groups_folder(), name_id(name))
-    }
-
-    fn groups_folder(&self) -> PathBuf {
-        self.path.join(FOLDER)
+    pub(super) fn path_of(&self, name: &str) -> PathBuf {
+        entry::path_of(&self.0, name_id(name))
     }
 }
 

@@ -6,9 +6,13 @@ use std::time::SystemTime;
 use lanfirst_core::Id;
 use serde::{Deserialize, Serialize};
 
+use super::encoding;
 use super::entry::{self, Entry};
-use super::{Error, StateDir, encoding};
+use super::error::Error;
 use crate::disk::Stamp;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Holdings(pub(super) PathBuf);
 
 /// One copy of some content, offered to one group. It holds no URL, as one can hold a token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,41 +72,43 @@ impl Entry for Holding {
     }
 }
 
-impl StateDir {
+impl Holdings {
     /// Replaces the holding with the same key, if there is one.
-    pub(crate) fn save_holding(&self, holding: &Holding) -> Result<HoldingKey, Error> {
+    pub(crate) fn save(&self, holding: &Holding) -> Result<HoldingKey, Error> {
         let key = holding.key();
-        entry::write(&self.holding_path(&key), holding)?;
+        entry::write(&self.path_of(&key), holding)?;
         Ok(key)
     }
 
     /// Each holding's key and when it was saved, without reading any.
-    pub(crate) fn holding_keys(&self) -> Result<Vec<(HoldingKey, SystemTime)>, Error> {
-        let keys = entry::ids_in(&self.holdings_folder())?.into_iter().map(HoldingKey);
-        let dated = |key| Some((key, entry::modified(&self.holding_path(&key))?));
+    pub(crate) fn keys(&self) -> Result<Vec<(HoldingKey, SystemTime)>, Error> {
+        let keys = entry::ids_in(&self.0)?.into_iter().map(HoldingKey);
+        let dated = |key| Some((key, entry::modified(&self.path_of(&key))?));
         Ok(keys.filter_map(dated).collect())
     }
 
-    pub(crate) fn load_holding(&self, key: &HoldingKey) -> Result<Holding, Error> {
-        let path = self.holding_path(key);
+    pub(crate) fn load(&self, key: &HoldingKey) -> Result<Holding, Error> {
+        let path = self.path_of(key);
         entry::read(&path)?.ok_or(Error::Missing { path })
     }
 
+    /// The holdings that lie at `path`. It reads them all.
+    pub(crate) fn at(&self, path: &Path) -> Vec<Holding> {
+        let holdings = self.keys().unwrap_or_default().into_iter().flat_map(|(key, _)| self.load(&key));
+        holdings.filter(|holding| holding.path == path).collect()
+    }
+
     /// Forgets a holding, if it is there. The content itself is not touched.
-    pub(crate) fn remove_holding(&self, key: &HoldingKey) -> Result<(), Error> {
-        entry::remove::<Holding>(&self.holding_path(key)).map(drop)
+    pub(crate) fn remove(&self, key: &HoldingKey) -> Result<(), Error> {
+        entry::remove::<Holding>(&self.path_of(key)).map(drop)
     }
 
     /// Differs after any process has saved or removed a holding.
-    pub(crate) fn holdings_changed_at(&self) -> Option<SystemTime> {
-        entry::modified(&self.holdings_folder())
+    pub(crate) fn changed_at(&self) -> Option<SystemTime> {
+        entry::modified(&self.0)
     }
 
-    pub(super) fn holding_path(&self, key: &HoldingKey) -> PathBuf {
-        entry::path_of(&self.holdings_folder(), key.0)
-    }
-
-    fn holdings_folder(&self) -> PathBuf {
-        self.path.join("holdings")
+    pub(super) fn path_of(&self, key: &HoldingKey) -> PathBuf {
+        entry::path_of(&self.0, key.0)
     }
 }

@@ -1,17 +1,21 @@
 //! A key that survives restarts, but differs between processes and between copies of the folder.
 
 use std::fmt;
+use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::encoding;
 use super::entry::{self, Entry, Lock};
-use super::error::At;
-use super::{Error, StateDir, encoding};
+use super::error::{At, Error};
 
 pub(super) const FILE: &str = "identity.json";
 
 /// The most processes that can run at once on one state folder.
 const MAX_SLOTS: u32 = 1024;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Identities(pub(super) PathBuf);
 
 /// A node's secret key, which no other process gets until this is dropped.
 pub(crate) struct Identity {
@@ -30,11 +34,11 @@ impl Entry for Seed {
     const CURE: &'static str = "restore it from a backup, or delete it to give this machine a new identity";
 }
 
-impl StateDir {
+impl Identities {
     /// Locks the lowest free slot, and derives its key.
-    pub(crate) fn claim_identity(&self) -> Result<Identity, Error> {
+    pub(crate) fn claim(&self) -> Result<Identity, Error> {
         let (machine, host) = this_machine();
-        self.claim_identity_on(&machine, &host)
+        self.claim_on(&machine, &host)
     }
 
     /// The key of slot 0, whoever holds that.
@@ -43,9 +47,9 @@ impl StateDir {
         Ok(self.seed()?.key(&machine, &host, 0))
     }
 
-    pub(super) fn claim_identity_on(&self, machine: &[u8], host: &[u8]) -> Result<Identity, Error> {
+    pub(super) fn claim_on(&self, machine: &[u8], host: &[u8]) -> Result<Identity, Error> {
         let seed = self.seed()?;
-        let slots = self.path.join("slots");
+        let slots = self.0.join("slots");
         entry::ensure_folder(&slots)?;
         for slot in 0..MAX_SLOTS {
             if let Some(_lock) = Lock::try_take(&slots, &format!("{slot}.lock"))? {
@@ -56,7 +60,7 @@ impl StateDir {
     }
 
     fn seed(&self) -> Result<Seed, Error> {
-        let path = self.path.join(FILE);
+        let path = self.0.join(FILE);
         let mut secret = [0; 32];
         getrandom::fill(&mut secret).at(&path)?;
         entry::read_or_create(&path, Seed { secret })

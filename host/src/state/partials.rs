@@ -6,9 +6,13 @@ use std::time::SystemTime;
 use lanfirst_core::Id;
 use serde::{Deserialize, Serialize};
 
-use super::entry::{self, Entry};
-use super::{Error, Listing, StateDir, encoding};
+use super::encoding;
+use super::entry::{self, Entry, Listing};
+use super::error::Error;
 use crate::disk;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Partials(pub(super) PathBuf);
 
 /// An unfinished download.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -40,12 +44,12 @@ impl Entry for Note {
     }
 }
 
-impl StateDir {
+impl Partials {
     /// The unfinished downloads, in the order of their targets.
     ///
     /// Those whose staging folder is gone are forgotten.
-    pub fn partials(&self) -> Listing<Partial> {
-        let Listing { entries: notes, mut problems } = entry::list(&self.partials_folder());
+    pub(crate) fn list(&self) -> Listing<Partial> {
+        let Listing { entries: notes, mut problems } = entry::list(&self.0);
         let mut entries = Vec::new();
         for Note { target } in notes {
             match disk::inspect_staging(&target) {
@@ -67,18 +71,18 @@ impl StateDir {
     /// Removes an unfinished download's staging folder, and never its target.
     ///
     /// Fails if a download is running on it.
-    pub fn clear_partial(&self, partial: &Partial) -> Result<(), Error> {
+    pub(crate) fn clear(&self, partial: &Partial) -> Result<(), Error> {
         disk::clear_staging(&partial.target)?;
         self.remove_note(&partial.target)
     }
 
     /// Call it once the staging is locked, since a listing drops a note that has none.
-    pub(crate) fn note_partial(&self, target: &Path) -> Result<(), Error> {
+    pub(crate) fn note(&self, target: &Path) -> Result<(), Error> {
         let target = disk::resolve_target(target)?;
         entry::write(&self.note_path(&target), &Note { target })
     }
 
-    pub(crate) fn forget_partial(&self, target: &Path) -> Result<(), Error> {
+    pub(crate) fn forget(&self, target: &Path) -> Result<(), Error> {
         self.remove_note(&disk::resolve_target(target).unwrap_or_else(|_| target.into()))
     }
 
@@ -87,11 +91,7 @@ impl StateDir {
     }
 
     fn note_path(&self, target: &Path) -> PathBuf {
-        entry::path_of(&self.partials_folder(), target_id(target))
-    }
-
-    fn partials_folder(&self) -> PathBuf {
-        self.path.join("partials")
+        entry::path_of(&self.0, target_id(target))
     }
 }
 

@@ -1,4 +1,6 @@
 use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
 use std::sync::Barrier;
 use std::thread;
 
@@ -7,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::disk::tests::{fixture, names_in, scratch, stage};
-use crate::disk::{self, Manifest, Stamp};
+use crate::disk::{self, Manifest, Stamp, platform};
 
 fn state() -> (TempDir, StateDir) {
     let (folder, path) = scratch();
@@ -41,6 +43,22 @@ fn folder_holding() -> Holding {
     }
 }
 
+fn receipt(path: PathBuf) -> Receipt {
+    Receipt { path, group: Id([2; 20]), content: Id([1; 20]), length: 8, hashes: vec![3; 20] }
+}
+
+#[test]
+fn a_source_keeps_its_latest_few_receipts_whose_files_are_there() {
+    let (folder, state) = state();
+    let paths = ["a", "b", "c", "d", "e", "gone", "c"].map(|name| folder.path().join(name));
+    for path in &paths {
+        fs::write(path, "").unwrap();
+        state.receipts.add(Id([1; 20]), receipt(path.clone())).unwrap();
+        let _ = fs::remove_file(&paths[5]);
+    }
+    assert_eq!(state.receipts.of(Id([1; 20])), [2, 4, 3].map(|index| receipt(paths[index].clone())));
+}
+
 #[test]
 fn twenty_can_start_at_once_on_an_empty_folder() {
     let (_folder, path) = scratch();
@@ -48,10 +66,10 @@ fn twenty_can_start_at_once_on_an_empty_folder() {
     let start = || {
         barrier.wait();
         let state = StateDir::open(&path).unwrap();
-        let identity = state.claim_identity().unwrap();
-        state.add_group(&group("office", 1)).unwrap();
-        state.save_holding(&holding()).unwrap();
-        state.add_totals(2, 1).unwrap();
+        let identity = state.identities.claim().unwrap();
+        state.groups.add(&group("office", 1)).unwrap();
+        state.holdings.save(&holding()).unwrap();
+        state.totals.add(2, 1).unwrap();
         identity
     };
     let mut first: Vec<Identity> = thread::scope(|scope| {
@@ -63,15 +81,15 @@ fn twenty_can_start_at_once_on_an_empty_folder() {
     assert_eq!(keys.iter().collect::<BTreeSet<_>>().len(), 20);
 
     let state = StateDir::open(&path).unwrap();
-    let second: Vec<_> = (0..20).map(|_| state.claim_identity().unwrap()).collect();
+    let second: Vec<_> = (0..20).map(|_| state.identities.claim().unwrap()).collect();
     assert!(second.iter().map(|it| it.secret_key).eq(keys));
-    assert_eq!(state.totals().unwrap(), (40, 20));
+    assert_eq!(state.totals.read().unwrap(), (40, 20));
 }
 
 #[test]
-fn d7_a_copied_folder_is_another_node_on_another_machine() {
+fn a_copied_folder_is_another_node_on_another_machine() {
     let (_folder, state) = state();
-    let key = |machine, host| state.claim_identity_on(machine, host).unwrap().secret_key;
+    let key = |machine, host| state.identities.claim_on(machine, host).unwrap().secret_key;
     assert_eq!(key(b"one", b"a"), key(b"one", b"a"));
     assert_ne!(key(b"one", b"a"), key(b"two", b"a"));
     assert_ne!(key(b"one", b"a"), key(b"one", b"b"));
@@ -83,12 +101,12 @@ fn secrets_are_private() {
     use std::os::unix::fs::MetadataExt;
 
     let (_folder, state) = state();
-    state.claim_identity().unwrap();
-    state.add_group(&group("office", 1)).unwrap();
+    state.identities.claim().unwrap();
+    state.groups.add(&group("office", 1)).unwrap();
     let mode = |path: PathBuf| fs::metadata(path).unwrap().mode() & 0o777;
     assert_eq!(mode(state.path.clone()), 0o700);
     assert_eq!(mode(state.path.join("identity.json")), 0o600);
-    assert_eq!(mode(state.group_path("office")), 0o600);
+    assert_eq!(mode(state.groups.path_of("office")), 0o600);
 }
 
 #[test]
@@ -96,59 +114,59 @@ fn groups_are_named_without_case_and_never_replaced() {
     let (_folder, state) = state();
     let odd = group(&"../\0CON".repeat(100), 3);
     for group in [&group("Büro", 1), &group("BÜRO", 1), &odd] {
-        state.add_group(group).unwrap();
+        state.groups.add(group).unwrap();
     }
-    assert!(matches!(state.add_group(&group("büro", 2)), Err(Error::GroupExists { .. })));
-    assert_eq!(state.groups().entries, [odd, group("Büro", 1)]);
-    let before = state.groups_changed_at();
-    assert!(state.remove_group("büro").unwrap());
-    assert_ne!(state.groups_changed_at(), before);
-    assert!(!state.remove_group("büro").unwrap());
+    assert!(matches!(state.groups.add(&group("büro", 2)), Err(Error::GroupExists { .. })));
+    assert_eq!(state.groups.list().entries, [odd, group("Büro", 1)]);
+    let before = state.groups.changed_at();
+    assert!(state.groups.remove("büro").unwrap());
+    assert_ne!(state.groups.changed_at(), before);
+    assert!(!state.groups.remove("büro").unwrap());
 }
 
 #[test]
 fn damage_costs_one_entry_and_a_key_is_never_replaced() {
     let (_folder, state) = state();
-    state.add_group(&group("sound", 1)).unwrap();
-    let (identity, broken) = (state.path.join("identity.json"), state.group_path("broken"));
+    state.groups.add(&group("sound", 1)).unwrap();
+    let (identity, broken) = (state.path.join("identity.json"), state.groups.path_of("broken"));
     for damage in ["", r#"{"version":1,"name":"broken","secret":"AAAA"}"#] {
         for path in [&identity, &broken, &state.path.join("totals.json")] {
             fs::write(path, damage).unwrap();
         }
-        let groups = state.groups();
+        let groups = state.groups.list();
         assert_eq!(groups.entries, [group("sound", 1)]);
         assert!(matches!(groups.problems[..], [Error::Damaged { .. }]));
-        assert!(matches!(state.claim_identity(), Err(Error::Damaged { .. })));
-        assert!(matches!(state.add_group(&group("broken", 2)), Err(Error::Damaged { .. })));
+        assert!(matches!(state.identities.claim(), Err(Error::Damaged { .. })));
+        assert!(matches!(state.groups.add(&group("broken", 2)), Err(Error::Damaged { .. })));
         for path in [&identity, &broken] {
             assert_eq!(fs::read_to_string(path).unwrap(), damage);
         }
-        state.add_totals(1, 2).unwrap();
-        assert_eq!(state.totals().unwrap(), (1, 2));
+        state.totals.add(1, 2).unwrap();
+        assert_eq!(state.totals.read().unwrap(), (1, 2));
     }
 }
 
 #[test]
 fn a_newer_format_is_refused_and_left_untouched() {
     let (_folder, state) = state();
-    state.add_group(&group("office", 1)).unwrap();
-    let key = state.save_holding(&holding()).unwrap();
+    state.groups.add(&group("office", 1)).unwrap();
+    let key = state.holdings.save(&holding()).unwrap();
     let paths = [
         state.path.join("identity.json"),
         state.path.join("totals.json"),
-        state.group_path("office"),
-        state.holding_path(&key),
+        state.groups.path_of("office"),
+        state.holdings.path_of(&key),
     ];
     let newer = r#"{"version":2}"#;
     paths.iter().for_each(|path| fs::write(path, newer).unwrap());
     for refused in [
-        state.claim_identity().map(drop),
-        state.add_totals(1, 1),
-        state.add_group(&group("office", 1)),
-        state.remove_group("office").map(drop),
-        state.load_holding(&key).map(drop),
-        state.save_holding(&holding()).map(drop),
-        state.remove_holding(&key),
+        state.identities.claim().map(drop),
+        state.totals.add(1, 1),
+        state.groups.add(&group("office", 1)),
+        state.groups.remove("office").map(drop),
+        state.holdings.load(&key).map(drop),
+        state.holdings.save(&holding()).map(drop),
+        state.holdings.remove(&key),
     ] {
         assert!(matches!(refused, Err(Error::NewerFormat { version: 2, .. })));
     }
@@ -161,13 +179,13 @@ fn a_holding_keeps_a_path_of_any_bytes() {
     let (_folder, state) = state();
     let path = platform::os_str(b"/caf\xe9").unwrap().into();
     let holding = Holding { path, ..holding() };
-    let key = state.save_holding(&holding).unwrap();
-    assert_eq!(state.load_holding(&key).unwrap(), holding);
-    let before = state.holdings_changed_at();
-    state.remove_holding(&key).unwrap();
-    assert_ne!(state.holdings_changed_at(), before);
-    assert!(state.holding_keys().unwrap().is_empty());
-    assert!(matches!(state.load_holding(&key), Err(Error::Missing { .. })));
+    let key = state.holdings.save(&holding).unwrap();
+    assert_eq!(state.holdings.load(&key).unwrap(), holding);
+    let before = state.holdings.changed_at();
+    state.holdings.remove(&key).unwrap();
+    assert_ne!(state.holdings.changed_at(), before);
+    assert!(state.holdings.keys().unwrap().is_empty());
+    assert!(matches!(state.holdings.load(&key), Err(Error::Missing { .. })));
 }
 
 #[test]
@@ -177,18 +195,18 @@ fn only_abandoned_partials_are_cleared() {
     fs::write(&target, "mine").unwrap();
     let (staging, prepared) = stage(&target, true, &Manifest::single("file", 8));
     prepared.store.write(0, b"half").unwrap();
-    state.note_partial(&target).unwrap();
-    state.note_partial(&folder.path().join("gone")).unwrap();
+    state.partials.note(&target).unwrap();
+    state.partials.note(&folder.path().join("gone")).unwrap();
 
-    let [running] = &state.partials().entries[..] else { panic!("expected one partial") };
+    let [running] = &state.partials.list().entries[..] else { panic!("expected one partial") };
     assert_eq!((&running.target, running.length), (&target, Some(8)));
     assert!(running.in_use && running.staged_bytes >= 4);
     assert_eq!(names_in(state.path.join("partials")).len(), 1);
-    assert!(matches!(state.clear_partial(running), Err(Error::Partial(disk::Error::Busy { .. }))));
+    assert!(matches!(state.partials.clear(running), Err(Error::Partial(disk::Error::Busy { .. }))));
 
     drop(staging);
-    assert!(!state.partials().entries[0].in_use);
-    state.clear_partial(running).unwrap();
+    assert!(!state.partials.list().entries[0].in_use);
+    state.partials.clear(running).unwrap();
     assert_eq!(names_in(&folder), ["target"]);
     assert!(names_in(state.path.join("partials")).is_empty());
 }
@@ -197,18 +215,19 @@ fn only_abandoned_partials_are_cleared() {
 fn a_state_folder_of_format_1_opens() {
     let folder = fixture("state");
     let state = StateDir::open(&folder).unwrap();
-    let key = state.claim_identity_on(b"machine", b"host").unwrap().secret_key;
+    let key = state.identities.claim_on(b"machine", b"host").unwrap().secret_key;
     assert_eq!(
         data_encoding::HEXLOWER.encode(&key),
         "d01f02ed56901fbe0082a8466d48bdaef1c2cf040f596e061c8404c122316729"
     );
-    assert_eq!(state.groups().entries, [group("Office", 1)]);
-    assert_eq!(state.holding_keys().unwrap().len(), 2);
+    assert_eq!(state.groups.list().entries, [group("Office", 1)]);
+    assert_eq!(state.holdings.keys().unwrap().len(), 2);
     for holding in [holding(), folder_holding()] {
-        assert_eq!(state.load_holding(&holding.key()).unwrap(), holding);
+        assert_eq!(state.holdings.load(&holding.key()).unwrap(), holding);
     }
-    assert_eq!(state.totals().unwrap(), (3000, 1000));
+    assert_eq!(state.totals.read().unwrap(), (3000, 1000));
+    assert_eq!(state.receipts.of(Id([4; 20])), [receipt("/downloads/image.iso".into())]);
     // The note is understood, and then dropped because its staging folder is not here.
-    assert!(state.partials().problems.is_empty());
+    assert!(state.partials.list().problems.is_empty());
     assert!(names_in(folder.path().join("partials")).is_empty());
 }

@@ -220,8 +220,11 @@ impl File {
         Self { bytes, etag: Some(etag), last_modified: None, ranges: true }
     }
 
-    /// 200, 206 or 416, according to Range and If-Range.
+    /// 200, 206, 412 or 416, according to Range, If-Range and If-Match.
     pub fn answer(&self, request: &Request) -> Response {
+        if request.header("If-Match").is_some_and(|tag| Some(tag) != self.etag.as_deref()) {
+            return Response::new(412);
+        }
         let length = self.bytes.len();
         let (mut response, part) = match self.range(request) {
             None => (Response::new(200), 0..length),

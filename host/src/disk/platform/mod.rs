@@ -4,32 +4,17 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
+mod access;
 #[cfg(unix)]
 mod unix;
 #[cfg(windows)]
 mod windows;
 
+pub(crate) use access::Access;
 #[cfg(unix)]
 pub(crate) use unix::*;
 #[cfg(windows)]
 pub(crate) use windows::*;
-
-/// What a file is opened for. No mode truncates.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Access {
-    Read,
-    Write,
-    /// Write, making the file and the folders between it and the root if need be.
-    Create,
-    /// Like `Create`, but the file must not exist.
-    CreateNew,
-}
-
-impl Access {
-    fn creates(self) -> bool {
-        matches!(self, Self::Create | Self::CreateNew)
-    }
-}
 
 /// Opens a regular file of ours in `folder`, never through a link.
 pub(crate) fn open_in(folder: &Path, name: &str, access: Access) -> io::Result<File> {
@@ -62,8 +47,4 @@ fn regular(file: File) -> io::Result<File> {
         return Err(io::Error::other("not a regular file"));
     }
     Ok(file)
-}
-
-fn link_in_the_way() -> io::Error {
-    io::Error::new(ErrorKind::NotADirectory, "a link or a special file is in the way")
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use rustix::fs::{Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Access, link_in_the_way};
+use super::access::{Access, link_in_the_way};
 
 /// `PATH_MAX`, less the closing zero.
 pub(crate) const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
@@ -190,8 +190,9 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
 /// Renames a file or a folder, or fails with `AlreadyExists`.
 pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-    if rename_with(from, to, rustix::fs::RenameFlags::NOREPLACE)? {
-        return Ok(());
+    match rustix::fs::renameat_with(rustix::fs::CWD, from, rustix::fs::CWD, to, rustix::fs::RenameFlags::NOREPLACE) {
+        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {}
+        renamed => return Ok(renamed?),
     }
     // NFS lacks that flag, but a hard link never replaces either.
     if fs::hard_link(from, to).is_ok() {
@@ -204,23 +205,12 @@ pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     }
 }
 
-/// Swaps two names in one step; false where the system cannot.
-pub(crate) fn exchange(first: &Path, second: &Path) -> io::Result<bool> {
-    #[cfg(any(target_os = "linux", target_vendor = "apple"))]
-    return rename_with(first, second, rustix::fs::RenameFlags::EXCHANGE);
-    #[cfg(not(any(target_os = "linux", target_vendor = "apple")))]
-    {
-        let _ = (first, second);
-        Ok(false)
-    }
+/// Whether a failed lock means that the file system has none.
+pub(crate) fn lacks_locks(error: &io::Error) -> bool {
+    matches!(Errno::from_io_error(error), Some(Errno::NOLCK | Errno::NOSYS | Errno::NOTSUP))
 }
 
-#[cfg(any(target_os = "linux", target_vendor = "apple"))]
-fn rename_with(from: &Path, to: &Path, flags: rustix::fs::RenameFlags) -> io::Result<bool> {
-    use rustix::fs::{CWD, renameat_with};
-    match renameat_with(CWD, from, CWD, to, flags) {
-        Ok(()) => Ok(true),
-        Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => Ok(false),
-        Err(error) => Err(error.into()),
-    }
+pub(crate) fn is_running(process: u32) -> bool {
+    let id = i32::try_from(process).ok().and_then(rustix::process::Pid::from_raw);
+    id.is_some_and(|id| rustix::process::test_kill_process(id) != Err(Errno::SRCH))
 }

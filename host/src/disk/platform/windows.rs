@@ -4,7 +4,7 @@ use std::io::{self, ErrorKind};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
 
-use super::{Access, link_in_the_way};
+use super::access::{Access, link_in_the_way};
 
 /// The limit for verbatim paths, which is what `fs::canonicalize` gives.
 pub(crate) const LONGEST_PATH: usize = 32_000;
@@ -145,6 +145,14 @@ pub(crate) fn rename_new(from: &Path, to: &Path) -> io::Result<()> {
     from.persist_noclobber(to).map_err(|failed| failed.error)
 }
 
-pub(crate) fn exchange(_first: &Path, _second: &Path) -> io::Result<bool> {
-    Ok(false)
+/// Whether a failed lock means that the file system has none.
+pub(crate) fn lacks_locks(error: &io::Error) -> bool {
+    const ERROR_INVALID_FUNCTION: i32 = 1;
+    const ERROR_NOT_SUPPORTED: i32 = 50;
+    matches!(error.raw_os_error(), Some(ERROR_INVALID_FUNCTION | ERROR_NOT_SUPPORTED))
+}
+
+/// It is not looked up here, so a holder counts until it has been silent for long enough.
+pub(crate) fn is_running(_process: u32) -> bool {
+    true
 }

@@ -24,7 +24,7 @@ fn a_path_keeps_any_components() {
 }
 
 #[test]
-fn f1_twins_clash_only_where_they_are_folded() {
+fn twins_clash_only_where_they_are_folded() {
     let case = Rules { folds_case: true, ..EXACT };
     let form = Rules { folds_normalization: true, ..EXACT };
     for (rules, paths) in [
@@ -40,7 +40,7 @@ fn f1_twins_clash_only_where_they_are_folded() {
 }
 
 #[test]
-fn f1_twins_arrive_exact_or_are_refused_before_any_write() {
+fn twins_arrive_exact_or_are_refused_before_any_write() {
     let (folder, target) = scratch();
     let names = ["Notes", "notes", "\u{e9}", "e\u{301}"];
     let mut staging = Staging::lock(&target, false).unwrap();
@@ -59,7 +59,7 @@ fn f1_twins_arrive_exact_or_are_refused_before_any_write() {
 }
 
 #[test]
-fn f2_windows_names_are_refused_only_under_windows_rules() {
+fn windows_names_are_refused_only_under_windows_rules() {
     let windows = Rules { windows: true, ..EXACT };
     for name in ["aux.txt", "CON", "d/Nul .tar.gz", "lpt1", "COM²", "a:b", "a\\b", "a.", "a ", "\t"] {
         assert!(matches!(check(windows, &[name]), Err(Error::BadName { .. })), "{name}");
@@ -99,7 +99,7 @@ fn a_bad_path_anywhere_in_the_list_leaves_nothing_behind() {
 }
 
 #[test]
-fn f3_long_and_foreign_names_arrive_after_a_resume() {
+fn long_and_foreign_names_arrive_after_a_resume() {
     let (folder, _) = scratch();
     let long = "n".repeat(255);
     let target = folder.path().join(&long);

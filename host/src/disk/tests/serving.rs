@@ -9,7 +9,7 @@ use super::*;
 use crate::disk::open_files::{MAX_AGE, OpenFiles};
 
 #[test]
-fn f4_a_scan_is_sorted_and_keeps_what_is_empty() {
+fn a_scan_is_sorted_and_keeps_what_is_empty() {
     let (_folder, root) = scratch();
     for (path, content) in [("b", "3"), ("a.txt", "2"), ("a/z", "1"), ("a/empty", "")] {
         put(root.join(path), content);
@@ -38,7 +38,7 @@ fn a_scan_stops_at_the_depth_limit() {
 
 #[cfg(unix)]
 #[test]
-fn f5_links_are_listed_and_never_read_through() {
+fn links_are_listed_and_never_read_through() {
     use std::os::unix::fs::symlink;
 
     let (folder, root) = scratch();
@@ -82,7 +82,7 @@ fn a_pipe_hangs_neither_a_scan_nor_a_read() {
 }
 
 #[test]
-fn f8_a_deleted_cut_or_edited_file_is_noticed() {
+fn a_deleted_cut_or_edited_file_is_noticed() {
     let changes: [fn(&Path); 3] = [
         |path| fs::remove_file(path).unwrap(),
         |path| fs::write(path, "da").unwrap(),
@@ -101,7 +101,7 @@ fn f8_a_deleted_cut_or_edited_file_is_noticed() {
 }
 
 #[test]
-fn f8_an_open_file_is_not_trusted_for_long() {
+fn an_open_file_is_not_trusted_for_long() {
     let (_folder, file) = scratch();
     put(file.clone(), "data");
     let (files, opened) = (OpenFiles::new(), Instant::now());
@@ -144,10 +144,10 @@ fn hashes_span_files_and_can_be_cancelled() {
     assert_eq!(hashes.unwrap(), expected);
     let seen = seen.into_inner().unwrap();
     assert!(seen.is_sorted() && seen.last() == Some(&length));
-    assert_eq!(sha256(&store, length, &running).unwrap()[..], sha2::Sha256::digest(&whole)[..]);
+    assert_eq!(sha256(&store, &running).unwrap()[..], sha2::Sha256::digest(&whole)[..]);
 
     assert!(matches!(hash_pieces(&store, layout, &cancelled, &drop), Err(Error::Cancelled)));
-    assert!(matches!(sha256(&store, length, &cancelled), Err(Error::Cancelled)));
+    assert!(matches!(sha256(&store, &cancelled), Err(Error::Cancelled)));
 }
 
 #[cfg(target_os = "linux")]

@@ -12,14 +12,14 @@ fn single() -> Manifest {
 
 /// Stages the first four of `single`'s bytes, and gives the staging folder.
 fn abandon(target: &Path) -> PathBuf {
-    let (staging, prepared) = stage(target, false, &single());
+    let (_staging, prepared) = stage(target, false, &single());
     prepared.store.write(0, b"half").unwrap();
-    staging.record(0, [1; 20]);
+    prepared.store.record(0, [1; 20]);
     prepared.store.root().parent().unwrap().into()
 }
 
 #[test]
-fn f4_a_folder_arrives_exact() {
+fn a_folder_arrives_exact() {
     let (folder, target) = scratch();
     let files = [("a/run", 2), ("pad", 2), ("b/empty", 0), ("link", 0), ("c", 3), ("zeros", 2)];
     let mut manifest = tree(&files);
@@ -35,7 +35,8 @@ fn f4_a_folder_arrives_exact() {
     put(store.root().join("a/stray"), "x");
     put(store.root().join("stray/deep"), "x");
 
-    let stamps = staging.finish().unwrap();
+    staging.finish().unwrap();
+    let stamps = store.stamps().to_vec();
     assert_eq!(names_in(&folder), ["target"]);
     assert_eq!(names_in(&target), ["a", "b", "c", "d", "zeros"]);
     assert_eq!(names_in(target.join("a")), ["run"]);
@@ -75,7 +76,7 @@ fn reads_go_on_through_the_move() {
 
 #[cfg(unix)]
 #[test]
-fn f5_nothing_is_written_through_a_link() {
+fn nothing_is_written_through_a_link() {
     use std::os::unix::fs::symlink;
 
     let (_folder, target) = scratch();
@@ -102,7 +103,7 @@ fn f5_nothing_is_written_through_a_link() {
 }
 
 #[test]
-fn f6_too_little_space_is_refused_and_costs_no_data() {
+fn too_little_space_is_refused_and_costs_no_data() {
     let (_folder, target) = scratch();
     abandon(&target);
     let mut staging = Staging::lock(&target, false).unwrap();
@@ -118,7 +119,7 @@ fn f6_too_little_space_is_refused_and_costs_no_data() {
 }
 
 #[test]
-fn f7_a_lost_staged_file_never_reaches_the_final_name() {
+fn a_lost_staged_file_never_reaches_the_final_name() {
     let (_folder, target) = scratch();
     let (staging, Prepared { store, .. }) = stage(&target, false, &tree(&[("a", 2), ("b", 2)]));
     store.write(0, b"data").unwrap();
@@ -129,7 +130,7 @@ fn f7_a_lost_staged_file_never_reaches_the_final_name() {
 }
 
 #[test]
-fn f9_data_outlives_its_record_and_a_torn_journal() {
+fn data_outlives_its_record_and_a_torn_journal() {
     let (_folder, target) = scratch();
     let staged = abandon(&target);
     fs::write(staged.join("record.json"), "").unwrap();
@@ -140,8 +141,8 @@ fn f9_data_outlives_its_record_and_a_torn_journal() {
     assert!(prepared.resumed);
     assert_eq!(prepared.journal, [(0, [1; 20])]);
     assert_eq!(content(&prepared.store).unwrap(), b"half\0\0\0\0");
-    staging.record(1, [2; 20]);
-    staging.record(0, [3; 20]);
+    prepared.store.record(1, [2; 20]);
+    prepared.store.record(0, [3; 20]);
     drop(staging);
     assert!(prepared.store.write(0, b"late").is_err());
     assert_eq!(stage(&target, false, &single()).1.journal, [(0, [3; 20]), (1, [2; 20])]);
@@ -164,7 +165,7 @@ fn other_content_inherits_no_hashes() {
 }
 
 #[test]
-fn f10_a_target_is_replaced_only_by_force() {
+fn a_target_is_replaced_only_by_force() {
     for (old, new) in [(false, false), (false, true), (true, false), (true, true)] {
         let (folder, target) = scratch();
         let file = |is_folder, name| {
@@ -177,15 +178,21 @@ fn f10_a_target_is_replaced_only_by_force() {
         assert!(matches!(staging.finish(), Err(Error::Exists { .. })));
         assert_eq!(text(file(old, "old")), "mine");
 
-        stage(&target, true, &manifest).0.finish().unwrap();
+        let forced = stage(&target, true, &manifest).0.finish();
+        if old {
+            assert_eq!(text(target.join("old")), "mine", "the content does not name it");
+        }
+        if old && !new {
+            assert!(matches!(forced, Err(Error::BadName { .. })));
+            continue;
+        }
         assert_eq!(text(file(new, "new")), "new data");
-        assert!(!target.join("old").exists());
         assert_eq!(names_in(&folder), ["target"]);
     }
 }
 
 #[test]
-fn f10_one_download_at_a_time_holds_a_target() {
+fn one_download_at_a_time_holds_a_target() {
     let (folder, target) = scratch();
     let first = Staging::lock(&target, false).unwrap();
     assert!(matches!(Staging::lock(&target, true), Err(Error::Busy { .. })));
@@ -223,8 +230,11 @@ fn a_stream_starts_empty_and_a_discard_leaves_nothing() {
     let (folder, target) = scratch();
     abandon(&target);
     let mut staging = Staging::lock(&target, false).unwrap();
-    staging.stream(None).unwrap().append(b"abc").unwrap();
-    assert_eq!(staging.finish().unwrap(), scan(&target).unwrap().stamps);
+    let mut stream = staging.stream(None).unwrap();
+    stream.append(b"abc").unwrap();
+    let store = staging.end_stream(stream);
+    staging.finish().unwrap();
+    assert_eq!(store.stamps().to_vec(), scan(&target).unwrap().stamps);
 
     abandon(&target);
     Staging::lock(&target, true).unwrap().discard();

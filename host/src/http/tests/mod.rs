@@ -1,6 +1,6 @@
 //! Tests against real servers on loopback, and what they share. Waits pass on a virtual clock.
 
-mod addresses;
+mod framing;
 mod nginx;
 mod plain;
 mod probing;
@@ -9,63 +9,63 @@ mod redirects;
 mod routes;
 #[path = "../../../tests/support/http_server.rs"]
 mod server;
-mod tls;
 mod waiting;
 
-use ureq::tls::RootCerts;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use futures_lite::future::block_on;
+use lanfirst_core::origin::{Description, Head, Hop, Resource, Validator};
 
 use self::server::{File, HttpServer, Response};
 use super::clock::Clock;
 use super::proxy::Proxies;
 use super::*;
+use crate::workers::Workers;
 
 const LENGTH: u64 = 1_000_000;
 const DATE: &str = "Tue, 02 Jan 2024 03:04:05 GMT";
 
-static NEVER: AtomicBool = AtomicBool::new(false);
-
-#[derive(Default)]
-struct VirtualClock(Mutex<Duration>);
-
-impl Clock for VirtualClock {
-    fn now(&self) -> Duration {
-        *lock(&self.0)
-    }
-
-    fn sleep(&self, duration: Duration) {
-        *lock(&self.0) += duration;
-    }
-}
-
-/// An environment whose only variables are these.
+/// An environment that keeps to loopback, and whose only variables are these.
 fn environment(variables: &[(&str, &str)]) -> Environment {
     let get = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-    Environment {
-        clock: Arc::new(VirtualClock::default()),
-        proxies: Proxies::from_variables(get),
-        roots: RootCerts::PlatformVerifier,
-        max_silence: PATIENCE,
-    }
+    let (clock, proxies) = (Clock::Virtual(Mutex::default()), Proxies::from_variables(get));
+    Environment { clock, proxies, ..Environment::of_process(None, true) }
 }
 
-fn loopback() -> Options {
-    Options { loopback_only: true, ..Options::default() }
+fn open_in(environment: Environment, url: &str, headers: &[(&str, &str)]) -> Result<Origin, Error> {
+    let headers: Vec<_> = headers.iter().map(|&(name, value)| (name.into(), value.into())).collect();
+    Origin::new(Arc::new(Client::new(environment, Workers::new())), Resource::parse(url, &headers)?, None)
 }
 
-fn with_header(name: &str, value: &str) -> Options {
-    Options { headers: vec![(name.into(), value.into())], ..loopback() }
-}
-
-fn open(url: &str, options: Options) -> Result<Origin, Error> {
-    Origin::in_environment(url, options, environment(&[]))
+fn open(url: &str, headers: &[(&str, &str)]) -> Result<Origin, Error> {
+    open_in(environment(&[]), url, headers)
 }
 
 fn origin_of(server: &HttpServer) -> Origin {
-    open(&server.url("/file"), loopback()).unwrap()
+    open(&server.url("/file"), &[]).unwrap()
 }
 
 fn elapsed(origin: &Origin) -> Duration {
-    origin.shared.clock.now()
+    origin.clock().now()
+}
+
+/// What a plain GET finds.
+fn describe(origin: &Origin) -> Result<Description, Error> {
+    Ok(block_on(probe::open(origin))?.0.description)
+}
+
+fn sample(origin: &Origin) -> Result<Finding, Error> {
+    Ok(block_on(probe::sample(origin, &[]))?.0)
+}
+
+fn recheck(origin: &Origin, earlier: &Finding) -> Result<Finding, Error> {
+    Ok(block_on(probe::recheck(origin, earlier.clone()))?.0)
+}
+
+fn get_small(origin: &Origin, limit: usize) -> Result<Vec<u8>, Error> {
+    block_on(origin.get_small(limit))
 }
 
 /// A file whose bytes show any slip in offset or version.
@@ -77,8 +77,16 @@ fn version(number: u64) -> File {
     File::new((0..LENGTH).map(mix).collect::<Vec<_>>())
 }
 
-fn expect(file: &File) -> Expect {
-    Expect { length: file.bytes.len() as u64, validator: file.etag.clone().or(file.last_modified.clone()) }
+/// The version that `file` is, as if it had been found at `path`.
+fn expect(file: &File, path: &str) -> Expect {
+    let fields = [("ETag", &file.etag), ("Last-Modified", &file.last_modified)];
+    let head = Head::new(200, fields.into_iter().filter_map(|(name, value)| Some((name, value.as_ref()?))));
+    let hop = Hop::new(format!("http://127.0.0.1{path}").parse().unwrap(), head);
+    Expect {
+        length: file.bytes.len() as u64,
+        version: Validator::of(&hop.head).map(|it| (it, hop)),
+        has_backends: false,
+    }
 }
 
 /// Answers the first request with `first`, and all others with `rest`.
@@ -111,7 +119,7 @@ fn targets(server: &HttpServer) -> Vec<String> {
     server.requests().into_iter().map(|request| request.target).collect()
 }
 
-/// All that a sink was told.
+/// All that a transfer gave.
 #[derive(Default)]
 struct Received {
     /// Runs of adjoining bytes, in order of arrival.
@@ -121,7 +129,17 @@ struct Received {
 }
 
 impl Received {
-    fn take(&mut self, flow: Flow<'_>) -> ControlFlow<()> {
+    fn of(mut transfer: Transfer<'_>) -> (Result<(), Error>, Self) {
+        let mut received = Self::default();
+        loop {
+            match block_on(transfer.next()) {
+                Ok(Some(flow)) => received.take(flow),
+                ended => return (ended.map(drop), received),
+            }
+        }
+    }
+
+    fn take(&mut self, flow: Flow<&[u8]>) {
         match flow {
             Flow::Data { offset, bytes } => {
                 assert!((1..=128 * 1024).contains(&bytes.len()));
@@ -133,7 +151,6 @@ impl Received {
             Flow::RangesIgnored => self.ranges_ignored += 1,
             Flow::Waiting(wait) => self.waits.push(wait),
         }
-        ControlFlow::Continue(())
     }
 
     /// The start and end of each run, after checking that its bytes are those of `file`.
@@ -147,19 +164,27 @@ impl Received {
 }
 
 fn fetch(origin: &Origin, range: Range<u64>, file: &File) -> (Result<(), Error>, Received) {
-    let mut received = Received::default();
-    (origin.fetch(range, &expect(file), &NEVER, &mut |flow| received.take(flow)), received)
+    fetch_at(origin, origin.resource().url().path(), range, file)
+}
+
+/// For an origin whose redirects lead to `path`.
+fn fetch_at(origin: &Origin, path: &str, range: Range<u64>, file: &File) -> (Result<(), Error>, Received) {
+    Received::of(Transfer::range(origin, range, expect(file, path), None))
 }
 
 fn stream(origin: &Origin) -> (Result<(), Error>, Received) {
-    let mut received = Received::default();
-    (origin.stream(&NEVER, &mut |flow| received.take(flow)), received)
+    Received::of(Transfer::whole(origin, None))
 }
 
 /// Fetches `range`, and checks that exactly that arrives.
 #[track_caller]
 fn fetch_exactly(origin: &Origin, range: Range<u64>, file: &File) -> Received {
-    let (result, received) = fetch(origin, range.clone(), file);
+    fetch_exactly_at(origin, origin.resource().url().path(), range, file)
+}
+
+#[track_caller]
+fn fetch_exactly_at(origin: &Origin, path: &str, range: Range<u64>, file: &File) -> Received {
+    let (result, received) = fetch_at(origin, path, range.clone(), file);
     assert_eq!(result, Ok(()));
     assert_eq!(received.parts_of(file), [(range.start, range.end)]);
     received

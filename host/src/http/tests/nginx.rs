@@ -42,7 +42,7 @@ impl Nginx {
     }
 
     fn origin(&self, path: &str) -> Origin {
-        open(&format!("http://{}{path}", self.1), loopback()).unwrap()
+        open(&format!("http://{}{path}", self.1), &[]).unwrap()
     }
 }
 
@@ -70,28 +70,32 @@ fn nginx_serves_ranges_versions_and_odd_names() {
     let nginx = Nginx::start(prefix.path());
     let probed = |path: &str| {
         let origin = nginx.origin(path);
-        let probe = origin.probe(&NEVER).unwrap();
-        assert_eq!((probe.length, probe.private, probe.validator.is_some()), (Some(LENGTH), false, true));
-        (origin, File { etag: probe.validator, ..version(1) })
+        let found = sample(&origin).unwrap();
+        let Description { length, is_private, validator, .. } = &found.description;
+        assert_eq!((*length, *is_private, validator.is_some()), (Some(LENGTH), false, true));
+        (origin, found.expect(LENGTH))
     };
 
-    let honouring = ["/я 1%+%23.bin", "/latest", "/dated/я 1%+%23.bin"].map(probed);
-    for (origin, file) in &honouring {
-        assert_eq!(fetch_exactly(origin, 123..700_000, file).ranges_ignored, 0);
-        fetch_exactly(origin, 0..LENGTH, file);
-        stream_exactly(origin, file);
+    let take = |origin, range, expect: &Expect| Received::of(Transfer::range(origin, range, expect.clone(), None));
+    let (honouring, file) = (["/я 1%+%23.bin", "/latest", "/dated/я 1%+%23.bin"].map(probed), version(1));
+    for (origin, expect) in &honouring {
+        for (start, end) in [(123, 700_000), (0, LENGTH)] {
+            let (result, received) = take(origin, start..end, expect);
+            assert_eq!((result, received.ranges_ignored, received.parts_of(&file)), (Ok(()), 0, vec![(start, end)]));
+        }
+        stream_exactly(origin, &file);
     }
 
-    let (origin, file) = probed("/rangeless/я 1%+%23.bin");
-    let (result, received) = fetch(&origin, 500..600, &file);
+    let (origin, expect) = probed("/rangeless/я 1%+%23.bin");
+    let (result, received) = take(&origin, 500..600, &expect);
     assert_eq!((result, received.ranges_ignored, received.parts_of(&file)), (Ok(()), 1, vec![(0, LENGTH)]));
 
-    assert_eq!(nginx.origin("/empty").probe(&NEVER).unwrap().length, Some(0));
-    assert_eq!(nginx.origin("/missing").probe(&NEVER), Err(Error::NotFound));
+    assert_eq!(sample(&nginx.origin("/empty")).unwrap().description.length, Some(0));
+    assert!(sample(&nginx.origin("/missing")).unwrap_err().is_not_found());
 
     publish(2);
-    for (origin, file) in &honouring {
-        let (result, received) = fetch(origin, 123..700_000, file);
+    for (origin, expect) in &honouring {
+        let (result, received) = take(origin, 123..700_000, expect);
         assert_eq!((result, received.runs.len()), (Err(Error::Changed), 0));
     }
 }

@@ -14,27 +14,27 @@ fn gzip(response: Response) -> Response {
 }
 
 #[test]
-fn h7_an_origin_that_always_gzips_is_saved_as_sent() {
+fn an_origin_that_always_gzips_is_saved_as_sent() {
     let file = File::new(GZIPPED);
     let server = HttpServer::start(spoiled(&file, |response| gzip(response).chunked()));
     let origin = origin_of(&server);
-    assert_eq!(origin.probe(&NEVER).unwrap().length, None);
+    assert_eq!(describe(&origin).unwrap().length, None);
     stream_exactly(&origin, &file);
     assert_eq!(sent(&server, "Accept-Encoding"), ["identity", "identity"]);
 }
 
 #[test]
-fn h7_an_archive_labelled_as_encoded_stays_an_archive() {
+fn an_archive_labelled_as_encoded_stays_an_archive() {
     let file = File::new(GZIPPED);
     let server = HttpServer::start(spoiled(&file, |response| gzip(response).cut_after(10)));
     let origin = origin_of(&server);
-    assert_eq!(origin.probe(&NEVER).unwrap().length, Some(26));
+    assert_eq!(describe(&origin).unwrap().length, Some(26));
     fetch_exactly(&origin, 0..26, &file);
     stream_exactly(&origin, &file);
 }
 
 #[test]
-fn h7_a_body_gzipped_on_demand_never_passes_for_the_probed_file() {
+fn a_body_gzipped_on_demand_never_passes_for_the_probed_file() {
     let file = version(1);
     let server = HttpServer::start(spoiled(&file, |response| gzip(response).body(GZIPPED).chunked()));
     let (result, received) = fetch(&origin_of(&server), 0..LENGTH, &file);
@@ -84,7 +84,7 @@ fn a_cut_before_the_first_byte_starts_over_with_whatever_is_there() {
 }
 
 #[test]
-fn h5_a_plain_download_does_not_resume_into_another_version() {
+fn a_plain_download_does_not_resume_into_another_version() {
     let old = version(1);
     let shrunk = File { etag: old.etag.clone(), ranges: false, ..File::new(*b"short") };
     let frames = [|response| response, Response::chunked];
@@ -98,20 +98,18 @@ fn h5_a_plain_download_does_not_resume_into_another_version() {
 #[test]
 fn a_reset_is_not_the_end_of_a_body_without_a_length() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let origin = open(&format!("http://{}/", listener.local_addr().unwrap()), loopback()).unwrap();
+    let origin = open(&format!("http://{}/", listener.local_addr().unwrap()), &[]).unwrap();
     let server = thread::spawn(move || {
         let (mut socket, _) = listener.accept().unwrap();
         socket.peek(&mut [0]).unwrap();
         socket.write_all(b"HTTP/1.0 200 OK\r\n\r\nhalf").unwrap();
         socket
     });
-    let mut server = Some(server);
-    let result = origin.stream(&NEVER, &mut |_| {
-        // Closing a socket with unread input resets it.
-        drop(server.take().map(|server| server.join().unwrap()));
-        ControlFlow::Continue(())
-    });
-    assert_eq!(result, Err(Error::Cut { received: 4 }));
+    let mut transfer = Transfer::whole(&origin, None);
+    assert_eq!(block_on(transfer.next()), Ok(Some(Flow::Data { offset: 0, bytes: &b"half"[..] })));
+    // Closing a socket with unread input resets it.
+    drop(server.join().unwrap());
+    assert_eq!(block_on(transfer.next()), Err(Error::Cut { received: 4 }));
 }
 
 #[test]
@@ -120,8 +118,8 @@ fn a_short_answer_is_bounded_and_its_query_goes_untouched() {
         "/announce?info_hash=%00%ff%2B+" => Response::new(200).body(*b"d8:intervali60ee").chunked(),
         _ => Response::new(404),
     });
-    let tracker = open(&server.url("/announce?info_hash=%00%ff%2B+"), loopback()).unwrap();
-    assert_eq!(tracker.get_small(16).unwrap(), b"d8:intervali60ee");
-    assert_eq!(tracker.get_small(15), Err(Error::TooLarge { limit: 15 }));
-    assert_eq!(origin_of(&server).get_small(16), Err(Error::NotFound));
+    let tracker = open(&server.url("/announce?info_hash=%00%ff%2B+"), &[]).unwrap();
+    assert_eq!(get_small(&tracker, 16).unwrap(), b"d8:intervali60ee");
+    assert_eq!(get_small(&tracker, 15), Err(Error::TooLarge { limit: 15 }));
+    assert!(get_small(&origin_of(&server), 16).unwrap_err().is_not_found());
 }

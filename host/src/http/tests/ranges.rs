@@ -7,14 +7,13 @@ fn ranges_share_one_connection_and_take_nothing_extra() {
     let file = version(1);
     let server = HttpServer::serving(file.clone());
     let origin = origin_of(&server);
-    origin.probe(&NEVER).unwrap();
     fetch_exactly(&origin, 10..300_000, &file);
-    fetch_exactly(&origin.clone(), 999_999..LENGTH, &file);
+    fetch_exactly(&origin, 999_999..LENGTH, &file);
     fetch_exactly(&origin, 0..LENGTH, &file);
 
     let tag = file.etag.as_deref().unwrap();
-    assert_eq!(sent(&server, "Range"), ["-", "bytes=10-299999", "bytes=999999-999999", "-"]);
-    assert_eq!(sent(&server, "If-Range"), ["-", tag, tag, "-"]);
+    assert_eq!(sent(&server, "Range"), ["bytes=10-299999", "bytes=999999-999999", "-"]);
+    assert_eq!(sent(&server, "If-Range"), [tag, tag, "-"]);
     assert_eq!((server.connections(), server.body_bytes()), (1, 299_990 + 1 + LENGTH));
 }
 
@@ -29,7 +28,7 @@ fn a_range_with_no_bytes_of_the_file_asks_nothing() {
 }
 
 #[test]
-fn h1_every_cut_resumes_at_the_exact_byte() {
+fn every_cut_resumes_at_the_exact_byte() {
     let file = version(1);
     for frame in [|response| response, Response::chunked, Response::until_close] {
         let server = HttpServer::start(spoiled(&file, move |response| frame(response).cut_after(33_333)));
@@ -40,7 +39,7 @@ fn h1_every_cut_resumes_at_the_exact_byte() {
 }
 
 #[test]
-fn h1_a_retry_answered_by_200_skips_what_was_delivered() {
+fn a_retry_answered_by_200_skips_what_was_delivered() {
     let file = File { ranges: false, ..version(1) };
     let server = first_then(spoiled(&file, |response| response.cut_after(400_000)), honest(&file));
     let received = fetch_exactly(&origin_of(&server), 0..LENGTH, &file);
@@ -49,7 +48,7 @@ fn h1_a_retry_answered_by_200_skips_what_was_delivered() {
 }
 
 #[test]
-fn h1_an_ignored_range_brings_the_rest_of_the_file_in_one_pass() {
+fn an_ignored_range_brings_the_rest_of_the_file_in_one_pass() {
     let file = version(1);
     let rangeless = File { ranges: false, ..file.clone() };
     let server = first_then(spoiled(&file, |response| response.cut_after(1000)), honest(&rangeless));
@@ -60,7 +59,7 @@ fn h1_an_ignored_range_brings_the_rest_of_the_file_in_one_pass() {
 }
 
 #[test]
-fn h1_ignored_ranges_are_reported_once_however_often_the_body_is_cut() {
+fn ignored_ranges_are_reported_once_however_often_the_body_is_cut() {
     let file = File { ranges: false, ..version(1) };
     let served = file.clone();
     let server = HttpServer::start(move |request| served.answer(request).cut_after(300_000 * (request.index + 1)));
@@ -70,7 +69,7 @@ fn h1_ignored_ranges_are_reported_once_however_often_the_body_is_cut() {
 }
 
 #[test]
-fn h1_skipping_the_same_bytes_again_is_not_progress() {
+fn skipping_the_same_bytes_again_is_not_progress() {
     let file = File { ranges: false, ..version(1) };
     let server = HttpServer::start(spoiled(&file, |response| response.cut_after(400_000)));
     let (result, received) = fetch(&origin_of(&server), 0..LENGTH, &file);
@@ -80,7 +79,7 @@ fn h1_skipping_the_same_bytes_again_is_not_progress() {
 }
 
 #[test]
-fn h1_a_wrong_content_range_delivers_nothing() {
+fn a_wrong_content_range_delivers_nothing() {
     let file = version(1);
     let wrong = [
         "bytes 101-200/1000000",
@@ -101,7 +100,7 @@ fn h1_a_wrong_content_range_delivers_nothing() {
 }
 
 #[test]
-fn h1_parts_rounded_to_the_servers_own_blocks_are_trimmed_and_joined() {
+fn parts_rounded_to_the_servers_own_blocks_are_trimmed_and_joined() {
     let file = version(1);
     let served = file.clone();
     let server = HttpServer::start(move |request| {
@@ -115,21 +114,7 @@ fn h1_parts_rounded_to_the_servers_own_blocks_are_trimmed_and_joined() {
 }
 
 #[test]
-fn a_sink_that_breaks_hears_no_more() {
-    let file = File { ranges: false, ..version(1) };
-    let server = HttpServer::serving(file.clone());
-    for stop_at in [1, 2] {
-        let mut calls = 0;
-        let result = origin_of(&server).fetch(5..10, &expect(&file), &NEVER, &mut |_| {
-            calls += 1;
-            if calls == stop_at { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        });
-        assert_eq!((result, calls), (Ok(()), stop_at));
-    }
-}
-
-#[test]
-fn h5_two_versions_are_never_mixed() {
+fn two_versions_are_never_mixed() {
     let tagged = |number| version(number);
     let dated = |number| File {
         etag: None,
@@ -138,12 +123,15 @@ fn h5_two_versions_are_never_mixed() {
     };
     let unquoted = |number| File { etag: Some(format!("v{number}")), ..version(number) };
     let bare = |number| File { etag: None, ..File::new(&version(number).bytes[number as usize..]) };
+    let weak =
+        |number| File { etag: Some(format!("W/\"{number}\"")), last_modified: Some(DATE.into()), ..version(number) };
     let untagged = File { etag: None, ..version(2) };
     let pairs = [
         (tagged(1), tagged(2)),
         (dated(1), dated(2)),
         (unquoted(1), unquoted(2)),
         (bare(1), bare(2)),
+        (weak(1), weak(2)),
         (unquoted(1), untagged),
         (tagged(1), File { etag: tagged(1).etag, ..File::new(*b"now too short for the range") }),
     ];
@@ -163,7 +151,7 @@ fn h5_two_versions_are_never_mixed() {
 }
 
 #[test]
-fn h5_a_change_between_probe_and_fetch_delivers_nothing() {
+fn a_change_between_probe_and_fetch_delivers_nothing() {
     for new in [version(2), File { etag: None, ..version(2) }] {
         let server = HttpServer::serving(new);
         let (result, received) = fetch(&origin_of(&server), 0..LENGTH, &version(1));
@@ -172,21 +160,20 @@ fn h5_a_change_between_probe_and_fetch_delivers_nothing() {
 }
 
 #[test]
-fn h5_a_body_of_unstated_length_is_not_completed_unless_it_ends_as_expected() {
+fn a_body_of_unstated_length_is_not_completed_unless_it_ends_as_expected() {
     let file = File { etag: None, ..version(1) };
     let server = HttpServer::start(spoiled(&file, Response::chunked));
     // The second length is where a chunk ends.
     for length in [LENGTH - 1, 16_384, LENGTH + 1] {
-        let mut received = Received::default();
-        let expect = Expect { length, validator: None };
-        let result = origin_of(&server).fetch(0..length, &expect, &NEVER, &mut |flow| received.take(flow));
+        let expect = Expect { length, version: None, has_backends: false };
+        let (result, received) = Received::of(Transfer::range(&origin_of(&server), 0..length, expect, None));
         assert_eq!(result, Err(Error::Changed));
         assert!(received.parts_of(&file).iter().all(|&(_, end)| end < length));
     }
 }
 
 #[test]
-fn h5_an_unchanged_file_resumes_by_any_kind_of_validator() {
+fn an_unchanged_file_resumes_by_any_kind_of_validator() {
     let dated = File { etag: None, last_modified: Some(DATE.into()), ..version(1) };
     let unquoted = File { etag: Some("v1".into()), ..version(1) };
     for (file, if_range) in [(dated, DATE), (unquoted, "-")] {

@@ -9,7 +9,7 @@ fn signer(store: &HttpServer) -> HttpServer {
 }
 
 #[test]
-fn h2_an_expired_signed_url_is_resolved_again_and_progress_is_kept() {
+fn an_expired_signed_url_is_resolved_again_and_progress_is_kept() {
     let file = version(1);
     let served = file.clone();
     let store = HttpServer::start(move |request| match (request.index, request.target.as_str()) {
@@ -19,17 +19,17 @@ fn h2_an_expired_signed_url_is_resolved_again_and_progress_is_kept() {
     });
     let front = signer(&store);
     let origin = origin_of(&front);
-    fetch_exactly(&origin, 0..100, &file);
-    fetch_exactly(&origin.clone(), 100..200, &file);
+    fetch_exactly_at(&origin, "/blob", 0..100, &file);
+    fetch_exactly_at(&origin, "/blob", 100..200, &file);
     assert_eq!(front.requests().len(), 1, "the signed URL is used while it lasts");
 
-    fetch_exactly(&origin, 200..LENGTH, &file);
+    fetch_exactly_at(&origin, "/blob", 200..LENGTH, &file);
     assert_eq!(sent(&front, "Range"), ["bytes=0-99", "bytes=200-999999", "bytes=1200-999999"]);
     assert_eq!(store.body_bytes(), LENGTH);
 }
 
 #[test]
-fn h2_an_expired_url_that_shows_a_page_is_resolved_again_too() {
+fn an_expired_url_that_shows_a_page_is_resolved_again_too() {
     let file = version(1);
     let served = file.clone();
     let store = HttpServer::start(move |request| match request.index {
@@ -38,14 +38,14 @@ fn h2_an_expired_url_that_shows_a_page_is_resolved_again_too() {
     });
     let front = signer(&store);
     let origin = origin_of(&front);
-    fetch_exactly(&origin, 0..100, &file);
-    fetch_exactly(&origin, 100..200, &file);
-    assert_eq!(fetch(&origin, 200..300, &file).0, Err(Error::Changed));
+    fetch_exactly_at(&origin, "/blob", 0..100, &file);
+    fetch_exactly_at(&origin, "/blob", 100..200, &file);
+    assert_eq!(fetch_at(&origin, "/blob", 200..300, &file).0, Err(Error::Changed));
     assert_eq!(front.requests().len(), 3);
 }
 
 #[test]
-fn h2_a_mirror_is_kept_while_it_delivers_and_left_when_it_stops() {
+fn a_mirror_is_kept_while_it_delivers_and_left_when_it_stops() {
     let file = version(1);
     let served = file.clone();
     let store = HttpServer::start(move |request| match request.target.as_str() {
@@ -53,12 +53,12 @@ fn h2_a_mirror_is_kept_while_it_delivers_and_left_when_it_stops() {
         _ => served.answer(request),
     });
     let front = signer(&store);
-    fetch_exactly(&origin_of(&front), 0..9000, &file);
+    fetch_exactly_at(&origin_of(&front), "/blob", 0..9000, &file);
     assert_eq!(sent(&front, "Range"), ["bytes=0-8999", "bytes=3000-8999"]);
 }
 
 #[test]
-fn h3_credentials_stay_with_the_server_they_were_given_for() {
+fn credentials_stay_with_the_server_they_were_given_for() {
     let file = version(1);
     let store = HttpServer::serving(file.clone());
     let next = store.url("/blob");
@@ -67,9 +67,9 @@ fn h3_credentials_stay_with_the_server_they_were_given_for() {
         _ => Response::redirect(&next),
     });
     let url = format!("http://me:p%40ss@{}/file", front.address());
-    let origin = open(&url, with_header(" X-Token ", " secret\r\n")).unwrap();
-    origin.probe(&NEVER).unwrap();
-    fetch_exactly(&origin, 0..100, &file);
+    let origin = open(&url, &[(" X-Token ", " secret\r\n")]).unwrap();
+    describe(&origin).unwrap();
+    fetch_exactly_at(&origin, "/blob", 0..100, &file);
 
     assert_eq!(sent(&front, "X-Token"), ["secret", "secret"]);
     assert_eq!(sent(&front, "Authorization"), ["Basic bWU6cEBzcw==", "Basic bWU6cEBzcw=="]);
@@ -79,23 +79,20 @@ fn h3_credentials_stay_with_the_server_they_were_given_for() {
 }
 
 #[test]
-fn h3_credentials_do_not_follow_a_change_of_scheme_host_or_port() {
-    let mut url = address::parse("https://me:pass@files.invalid:8443/a").unwrap();
-    let credentials = Credentials::take(&mut url, &[]).unwrap();
-    for (location, follows) in [
-        ("/b", true),
-        ("https://FILES.invalid:8443/b", true),
-        ("http://files.invalid:8443/a", false),
-        ("https://files.invalid/a", false),
-        ("//cdn.files.invalid:8443/a", false),
-    ] {
-        let next = address::redirect(&url, location.as_bytes()).unwrap();
-        assert_eq!(!credentials.headers_for(&next).is_empty(), follows, "{location}");
-    }
+fn a_cookie_that_a_redirect_sets_goes_back_to_its_own_host_alone() {
+    let file = version(1);
+    let store = HttpServer::serving(file.clone());
+    let next = format!("http://localhost:{}/blob", store.address().port());
+    let front = HttpServer::start(move |request| match request.header("Cookie") {
+        None => Response::redirect("/file").header("Set-Cookie", "seen=1; Path=/; HttpOnly"),
+        Some(_) => Response::redirect(&next),
+    });
+    fetch_exactly_at(&origin_of(&front), "/blob", 0..100, &file);
+    assert_eq!((sent(&front, "Cookie"), sent(&store, "Cookie")), (vec!["-".into(), "seen=1".into()], vec!["-".into()]));
 }
 
 #[test]
-fn h3_no_error_or_description_holds_a_secret() {
+fn no_error_or_description_holds_a_secret() {
     let scripts: [fn(&server::Request) -> Response; 7] = [
         |_| Response::new(403).body(*b"secret"),
         |_| Response::new(500),
@@ -109,17 +106,17 @@ fn h3_no_error_or_description_holds_a_secret() {
     for script in scripts {
         let server = HttpServer::start(script);
         let url = format!("http://secret:secret@{}/file?token=secret#secret", server.address());
-        let origin = open(&url, with_header("X-Token", "secret")).unwrap();
+        let origin = open(&url, &[("X-Token", "secret")]).unwrap();
         let error = stream(&origin).0.unwrap_err();
-        texts.push(format!("{error} {error:?} {origin:?} {}", origin.redacted()));
+        texts.push(format!("{error} {error:?} {:?}", origin.resource()));
     }
-    for (url, options) in [
-        ("http://me:secret@127.0.0.1:port/?secret", loopback()),
-        ("secret:secret@127.0.0.1/", loopback()),
-        ("http://127.0.0.1/", with_header("Bearer secret", "")),
-        ("http://127.0.0.1/", with_header("X-Token", "secret\nsecret")),
+    for (url, headers) in [
+        ("http://me:secret@127.0.0.1:port/?secret", &[][..]),
+        ("secret:secret@127.0.0.1/", &[]),
+        ("http://127.0.0.1/", &[("Bearer secret", "")]),
+        ("http://127.0.0.1/", &[("X-Token", "secret\nsecret")]),
     ] {
-        let error = open(url, options).unwrap_err();
+        let error = open(url, headers).err().unwrap();
         texts.push(format!("{error} {error:?}"));
     }
     for text in texts {
@@ -128,20 +125,25 @@ fn h3_no_error_or_description_holds_a_secret() {
 }
 
 #[test]
-fn h8_a_relative_location_is_escaped_once() {
+fn a_relative_location_is_escaped_once() {
     let file = version(1);
     for status in [301, 302, 303, 307, 308] {
         let moved =
             move |_: &_| Response::new(status).header("Location", "../b/да 1%20%23.bin?s=a%2Bb#part").body(*b"moved");
         let server = first_then(moved, honest(&file));
-        fetch_exactly(&open(&server.url("/top/a/file"), loopback()).unwrap(), 5..10, &file);
+        fetch_exactly_at(
+            &open(&server.url("/top/a/file"), &[]).unwrap(),
+            "/top/b/да 1%20%23.bin?s=a%2Bb",
+            5..10,
+            &file,
+        );
         assert_eq!(targets(&server), ["/top/a/file", "/top/b/%D0%B4%D0%B0%201%20%23.bin?s=a%2Bb"]);
     }
 }
 
 #[test]
-fn h8_a_redirect_loop_ends_in_an_error() {
+fn a_redirect_loop_ends_in_an_error() {
     let server = HttpServer::start(|_| Response::redirect("file"));
-    assert_eq!(fetch(&origin_of(&server), 0..1, &version(1)).0, Err(Error::TooManyRedirects));
+    assert_eq!(fetch(&origin_of(&server), 0..1, &version(1)).0, Err(Error::TooManyRedirects { limit: 10 }));
     assert_eq!(server.requests().len(), 11);
 }

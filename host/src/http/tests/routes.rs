@@ -3,11 +3,11 @@
 use super::*;
 
 fn chosen(variables: &[(&str, &str)], url: &str) -> Result<Option<String>, Error> {
-    Ok(environment(variables).proxies.choose(&address::parse(url).unwrap())?.map(String::from))
+    Ok(environment(variables).proxies.choose(&url.parse().unwrap())?.map(String::from))
 }
 
 fn behind(variables: &[(&str, &str)], url: &str) -> Result<Origin, Error> {
-    Origin::in_environment(url, loopback(), environment(variables))
+    open_in(environment(variables), url, &[])
 }
 
 /// An address of `server` that does not count as loopback.
@@ -16,12 +16,12 @@ fn in_disguise(server: &HttpServer) -> String {
 }
 
 #[test]
-fn h9_plain_http_is_handed_to_the_proxy_by_its_whole_url() {
+fn plain_http_is_handed_to_the_proxy_by_its_whole_url() {
     let file = version(1);
     let (server, proxy) = (HttpServer::serving(file.clone()), HttpServer::serving(file.clone()));
     let (url, variable) = (server.url("/a%20b?c"), format!("me:p%40ss@{}", proxy.address()));
     let origin = behind(&[("http_proxy", &variable)], &url).unwrap();
-    origin.probe(&NEVER).unwrap();
+    fetch_exactly(&origin, 0..5, &file);
     fetch_exactly(&origin, 5..300_000, &file);
 
     assert_eq!(targets(&proxy), [url.as_str(); 2]);
@@ -32,21 +32,26 @@ fn h9_plain_http_is_handed_to_the_proxy_by_its_whole_url() {
 }
 
 #[test]
-fn h9_each_hop_of_a_redirect_chooses_its_own_route() {
+fn each_hop_of_a_redirect_chooses_its_own_route() {
     let file = version(1);
     let server = HttpServer::serving(file.clone());
     let direct = server.url("/direct");
     let proxy = HttpServer::start(move |_| Response::redirect(&direct));
     let variable = format!("http://me:pass@{}", proxy.address());
     let url = format!("http://localhost:{}/proxied", server.address().port());
-    fetch_exactly(&behind(&[("http_proxy", &variable), ("NO_PROXY", "127.0.0.0/8")], &url).unwrap(), 0..9, &file);
+    fetch_exactly_at(
+        &behind(&[("http_proxy", &variable), ("NO_PROXY", "127.0.0.0/8")], &url).unwrap(),
+        "/direct",
+        0..9,
+        &file,
+    );
 
     assert_eq!((targets(&proxy), targets(&server)), (vec![url], vec!["/direct".into()]));
     assert_eq!(sent(&server, "Proxy-Authorization"), ["-"]);
 }
 
 #[test]
-fn h9_variables_apply_by_scheme() {
+fn variables_apply_by_scheme() {
     let (http, https) = ("http://files.invalid/", "https://files.invalid/");
     let cases: [(&[_], _, _); 9] = [
         (&[("http_proxy", "a.invalid:3128")], http, Some("http://a.invalid:3128/")),
@@ -68,7 +73,7 @@ fn h9_variables_apply_by_scheme() {
 }
 
 #[test]
-fn h9_no_proxy_matches_domains_and_networks() {
+fn no_proxy_matches_domains_and_networks() {
     for (list, host, is_direct) in [
         ("*", "files.invalid", true),
         ("other.invalid, Files.Invalid", "files.invalid:8080", true),
@@ -95,16 +100,16 @@ fn loopback_only_refuses_other_hosts_as_urls_and_as_redirects() {
     for host in ["files.invalid", "localhost.invalid", "127.0.0.1.invalid", "192.0.2.1", "[2001:db8::1]"] {
         let refusal = Error::NotLoopback { host: host.into() };
         let url = format!("http://localhost@{host}/");
-        assert_eq!(open(&url, loopback()).unwrap_err(), refusal);
+        assert_eq!(open(&url, &[]).err().unwrap(), refusal);
 
         let proxy = HttpServer::start(move |_| Response::redirect(&url));
         let origin = behind(&[("all_proxy", &proxy.url(""))], &proxy.url("/")).unwrap();
-        assert_eq!(origin.probe(&NEVER), Err(refusal.clone()));
+        assert_eq!(describe(&origin), Err(refusal.clone()));
         assert_eq!(stream(&origin).0, Err(refusal));
         assert_eq!(targets(&proxy), [proxy.url("/").as_str(); 2]);
     }
     for host in ["127.0.0.1", "127.255.0.9:81", "[::1]", "LocalHost"] {
-        assert!(open(&format!("http://{host}/"), loopback()).is_ok(), "{host}");
+        assert!(open(&format!("http://{host}/"), &[]).is_ok(), "{host}");
     }
 }
 
@@ -112,7 +117,29 @@ fn loopback_only_refuses_other_hosts_as_urls_and_as_redirects() {
 fn loopback_only_refuses_other_proxies_and_trackers() {
     let server = HttpServer::serving(File::new(*b"x"));
     let origin = behind(&[("http_proxy", &in_disguise(&server))], &server.url("/")).unwrap();
-    assert!(matches!(origin.probe(&NEVER), Err(Error::NotLoopback { .. })));
-    assert!(matches!(get_small(&in_disguise(&server), 1, true), Err(Error::NotLoopback { .. })));
+    assert!(matches!(describe(&origin), Err(Error::NotLoopback { .. })));
+    assert!(matches!(open(&in_disguise(&server), &[]), Err(Error::NotLoopback { .. })));
     assert_eq!(server.connections(), 0);
+}
+
+#[test]
+fn a_proxy_that_cannot_reach_the_host_is_asked_again_and_only_407_blames_the_password() {
+    let server = HttpServer::start(|_| Response::new(200));
+    let url = format!("https://{}/", server.address());
+    for (status, attempts) in [(502, 9), (503, 9), (504, 9), (403, 1), (407, 1)] {
+        let proxy = HttpServer::start(move |_| Response::new(status));
+        let error = describe(&behind(&[("all_proxy", &proxy.url(""))], &url).unwrap()).unwrap_err();
+        assert_eq!((proxy.requests().len(), error.to_string().contains("password")), (attempts, status == 407));
+        assert_eq!(error, Error::Proxy { host: server.address().to_string(), status });
+    }
+    let hanging_up = HttpServer::start_over(|_| std::io::empty(), |_| Response::new(200));
+    assert!(describe(&behind(&[("all_proxy", &hanging_up.url(""))], &url).unwrap()).unwrap_err().is_outage());
+    assert_eq!((hanging_up.connections(), server.connections()), (9, 0));
+}
+
+#[test]
+fn a_proxy_that_wants_a_password_for_plain_http_is_named() {
+    let (server, proxy) = (HttpServer::start(|_| Response::new(200)), HttpServer::start(|_| Response::new(407)));
+    let origin = behind(&[("all_proxy", &proxy.url(""))], &server.url("/")).unwrap();
+    assert_eq!(stream(&origin).0, Err(Error::Proxy { host: server.address().to_string(), status: 407 }));
 }

@@ -1,0 +1,88 @@
+//! What a user asks to download.
+
+use std::path::PathBuf;
+
+use lanfirst_core::Id;
+use lanfirst_core::invite::Link;
+use lanfirst_core::text::unquote;
+
+use crate::config::Swarm;
+
+/// What to download. Start from [`Get::new`] and set fields.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Get {
+    /// An HTTP or HTTPS URL, a link or other magnet URI, or the path of a `.torrent` file.
+    pub source: String,
+    /// The resulting file or folder. If this is a folder already, or ends in a slash, the content goes inside it
+    /// under its own name. By default it goes inside the current folder. Missing folders are made.
+    pub output: Option<PathBuf>,
+    /// The group to ask. By default a URL takes the only one that is joined, and a torrent all.
+    pub group: Option<Id>,
+    /// The file's SHA-256. It is checked, and finds the file under any URL.
+    pub sha256: Option<[u8; 32]>,
+    /// Headers for the URL's own host, and for no other.
+    pub headers: Vec<(String, String)>,
+    /// Trade the file in the group even if it took credentials, or its origin calls it private.
+    pub share_private: bool,
+    /// Make no request to an origin.
+    pub lan_only: bool,
+    /// The most bytes a second to take from the origin.
+    pub origin_limit: Option<u64>,
+    /// Replace the files that the content names, if they exist. Other files in a folder stay.
+    pub force: bool,
+    /// Go on serving the result until the client stops.
+    pub stay: bool,
+    /// Trade a torrent with peers outside the group too.
+    pub swarm: Option<Swarm>,
+}
+
+impl Get {
+    /// Gets `source` with the defaults.
+    pub fn new(source: impl Into<String>) -> Self {
+        Self {
+            source: source.into(),
+            output: None,
+            group: None,
+            sha256: None,
+            headers: Vec::new(),
+            share_private: false,
+            lan_only: false,
+            origin_limit: None,
+            force: false,
+            stay: false,
+            swarm: None,
+        }
+    }
+
+    /// Sets [`output`](Self::output).
+    pub fn to(self, output: impl Into<PathBuf>) -> Self {
+        Self { output: Some(output.into()), ..self }
+    }
+
+    /// Whether the source is a URL rather than a link or a `.torrent` file.
+    pub fn is_url(&self) -> bool {
+        self.scheme().is_some_and(|scheme| scheme != "magnet") && self.source.contains("://")
+    }
+
+    /// Whether the source is a link that carries the secret of a one-off group.
+    pub fn is_one_off(&self) -> bool {
+        self.source.parse::<Link>().is_ok_and(|link| link.secret.is_some())
+    }
+
+    pub(super) fn is_link(&self) -> bool {
+        self.scheme().is_some_and(|scheme| scheme == "magnet")
+    }
+
+    fn scheme(&self) -> Option<String> {
+        let (scheme, _) = unquote(&self.source).split_once(':')?;
+        (scheme.len() > 1 && scheme.bytes().all(|byte| byte.is_ascii_alphabetic())).then(|| scheme.to_ascii_lowercase())
+    }
+}
+
+/// Leaves out the source and the headers, which may hold secrets.
+impl std::fmt::Debug for Get {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Get").field("output", &self.output).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,109 @@
+//! When the library's upkeep runs. Each loop goes on until it is dropped.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use async_channel::Receiver;
+use async_io::Timer;
+use futures_lite::FutureExt;
+use lanfirst_core::node::TransferId;
+
+use super::follower::Follower;
+use super::serving::Library;
+use crate::engine::Engine;
+use crate::event::Events;
+use crate::stored::State;
+use crate::sync::{Signal, after, lock, sleep_until};
+use crate::workers::Workers;
+
+/// How often `serve` looks at the state folder.
+const STATE_POLL: Duration = Duration::from_secs(2);
+/// How often served files are compared with their stamps.
+const CHECK_POLL: Duration = Duration::from_secs(10);
+/// With very many files, checks are spaced so that they take one part in this of the time.
+const CHECK_DUTY: u32 = 200;
+
+pub(crate) struct Keeper {
+    library: Arc<Library>,
+    engine: Arc<Engine>,
+    workers: Workers,
+    follower: Mutex<Follower>,
+    is_serving: AtomicBool,
+    /// Makes `serve` look at the state folder now.
+    wake: Arc<Signal>,
+}
+
+impl Keeper {
+    pub(crate) fn new(
+        library: Arc<Library>,
+        engine: Arc<Engine>,
+        state: State,
+        events: Events,
+        wake: Arc<Signal>,
+    ) -> Self {
+        let follower = Mutex::new(Follower::new(library.clone(), engine.clone(), state, events));
+        Self { library, workers: engine.workers.clone(), engine, follower, is_serving: AtomicBool::new(false), wake }
+    }
+
+    /// Serves the stored holdings from now on. It blocks while they are first checked, and gives the number of paths.
+    pub(crate) fn serve(&self, joins_groups: bool) -> usize {
+        let mut follower = lock(&self.follower);
+        if joins_groups {
+            follower.join_groups();
+        }
+        self.is_serving.store(true, Ordering::Relaxed);
+        follower.follow();
+        self.wake.raise();
+        self.library.paths()
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        self.is_serving.load(Ordering::Relaxed)
+    }
+
+    pub(crate) async fn keep(self: Arc<Self>, withdrawals: Receiver<TransferId>) {
+        self.follow().or(self.check_files()).or(self.withdraw(withdrawals)).or(self.add_digests()).await;
+    }
+
+    async fn follow(self: &Arc<Self>) {
+        loop {
+            self.wake.raised().or(sleep_until(after(STATE_POLL).filter(|_| self.is_serving()))).await;
+            if self.is_serving() {
+                let keeper = self.clone();
+                self.workers.run_short(move || lock(&keeper.follower).follow()).await;
+            }
+        }
+    }
+
+    async fn check_files(&self) {
+        let mut took = Duration::ZERO;
+        loop {
+            Timer::after(CHECK_POLL.max(took * CHECK_DUTY)).await;
+            self.engine.trim();
+            let library = self.library.clone();
+            let check = move || {
+                let started = Instant::now();
+                library.check_files();
+                started.elapsed()
+            };
+            took = self.workers.run(check).await;
+        }
+    }
+
+    async fn withdraw(&self, withdrawals: Receiver<TransferId>) {
+        while let Ok(id) = withdrawals.recv().await {
+            let library = self.library.clone();
+            self.workers.run_short(move || library.withdraw(id, None)).await;
+        }
+    }
+
+    async fn add_digests(&self) {
+        while let Some(id) = self.library.next_undigested().await {
+            let library = self.library.clone();
+            if let Err(error) = self.workers.run(move || library.add_digest(id)).await {
+                log::debug!("a file gets no SHA-256: {error}");
+            }
+        }
+    }
+}

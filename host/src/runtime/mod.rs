@@ -1,0 +1,7 @@
+//! The trait that a runtime implements, and the handles that it is given. `driver` makes them public.
+
+mod connection;
+mod handles;
+
+pub use self::connection::{Dial, Inlet, Outlet, Step};
+pub use self::handles::{Acceptor, Alarm, ERROR_PAUSE, Jobs, Receiver, Running, Runtime};
