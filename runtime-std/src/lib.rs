@@ -85,17 +85,15 @@ impl Runtime for Threads {
         let stopped = Arc::new(AtomicBool::new(false));
         let (is_stopped, reader) = (stopped.clone(), socket.clone());
         spawn("receive", move || {
-            let mut buffer = [0; Receiver::BUFFER_SIZE];
+            // Any datagram fits, since Windows would fail each peek at a longer one.
+            let mut buffer = vec![0; usize::from(u16::MAX)];
             loop {
                 // A wake-up has no sender's address, which `recv_from` may panic over.
                 let waited = reader.peek(&mut buffer);
                 if is_stopped.load(Ordering::SeqCst) {
                     return;
-                } else if waited.is_err_and(|error| matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::TimedOut))
-                {
-                    continue;
                 }
-                match reader.recv_from(&mut buffer) {
+                match waited.and_then(|_| reader.recv_from(&mut buffer)) {
                     Ok((length, from)) => receiver.received(from, &buffer[..length]),
                     Err(error) if Receiver::is_harmless(&error) => {}
                     Err(_) => thread::sleep(ERROR_PAUSE),

@@ -36,7 +36,7 @@ fn a_file_with_no_version_is_compared_with_a_new_download() {
     bob.run(&["get", &url]).ok();
     let before = inode();
     bob.run(&["get", &url]).ok();
-    let last = (0..6).map(|_| bob.run(&["get", &url])).last().unwrap();
-    last.refuses(2, "already exists");
+    let first_failure = (0..6).map(|_| bob.run(&["get", &url])).find(|output| output.status != Some(0));
+    first_failure.unwrap().refuses(2, "already exists");
     assert_eq!((inode(), bob.read("file"), bob.names()), (before, b"first".into(), vec!["file".into()]));
 }

@@ -61,6 +61,7 @@ def test_a_url_comes_from_a_neighbour_and_else_from_the_origin(make_lan):
     assert origin_bytes(lan, 3) - before == 1024 + 2 * 16384
 
     holder.kill()
+    (lan.home(2) / "image.iso").unlink()
     before = origin_bytes(lan, 3)
     done = get(lan, 2, url, "-o", "again.iso")
     assert done["origin_bytes"] == size and same(done["path"], file)

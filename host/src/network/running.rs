@@ -56,7 +56,7 @@ impl Network {
 
     /// Hands the sockets to the runtime. Says whether the interfaces need to be followed from now on.
     pub(crate) fn open(&self, listeners: Vec<(Listener, TcpListener)>) -> Result<bool, Error> {
-        let uses_interfaces = !self.scope.loopback_only && !(listeners.is_empty() && self.scope.chosen.is_empty());
+        let uses_interfaces = !(self.scope.loopback_only || (listeners.is_empty() && self.scope.chosen.is_empty()));
         for (listener, socket) in listeners {
             let acceptor = Acceptor { engine: self.engine.clone(), scope: self.scope.clone(), listener };
             lock(&self.listening).push(self.runtime.listen(socket, acceptor).map_err(cannot("listen"))?);
