@@ -1,8 +1,9 @@
 use core::ops::{Deref, DerefMut};
 
 /// Up to `N` items, without an allocator. It is read as a slice, and collecting takes the first `N`.
+/// By default it holds as many as a Kademlia bucket.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Few<T, const N: usize = { crate::kad::K }>(pub(crate) heapless::Vec<T, N>);
+pub struct Few<T, const N: usize = 20>(pub(crate) heapless::Vec<T, N>);
 
 impl<T, const N: usize> Few<T, N> {
     /// No items.

@@ -5,7 +5,25 @@ use sha2::Sha256;
 use zeroize::Zeroizing;
 
 use crate::Id;
-use crate::link::Role;
+
+/// Which end of a link this is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// The end that dialled.
+    Initiator,
+    /// The end that accepted.
+    Responder,
+}
+
+impl Role {
+    /// The far end's role.
+    pub fn opposite(self) -> Self {
+        match self {
+            Self::Initiator => Self::Responder,
+            Self::Responder => Self::Initiator,
+        }
+    }
+}
 
 /// The keys of one group, each derived separately from its 32-byte secret.
 #[derive(Clone)]

@@ -10,10 +10,10 @@
 use super::handshake::MAX_HANDSHAKE_MESSAGE;
 use super::proofs::Proofs;
 use super::{
-    Aead, ChaCha20Poly1305, Cipher, Ciphers, Error, Frame, Frames, Handshake, Hello, Identity, Link, Record, Role,
-    Session,
+    Aead, ChaCha20Poly1305, Ciphers, Error, Frame, Frames, Handshake, Hello, Identity, Link, Record, Role, Session,
+    Terms,
 };
-use crate::{Few, GroupKeys, Id};
+use crate::{Few, GroupKeys};
 
 /// The state of one connection between two members. It never allocates, and knows nothing of the
 /// byte stream that carries it.
@@ -72,24 +72,6 @@ struct Up<A> {
     next_channel: u32,
 }
 
-/// What the handshake has settled, without the keys.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Terms {
-    /// The far end's ID, proved by its key.
-    pub peer: Id,
-    /// What the far end said of itself.
-    pub hello: Hello,
-    /// Our role.
-    pub role: Role,
-    /// The Noise handshake hash, which is the same at both ends.
-    pub hash: [u8; 32],
-    /// The record cipher.
-    pub cipher: Cipher,
-    /// The most plaintext in one record, in either direction.
-    pub max_record: usize,
-}
-
 /// What [`Connection::handle_bytes`] found at the front of its input.
 #[derive(Clone, Debug)]
 pub enum Received<'a> {
@@ -118,20 +100,6 @@ pub enum Event<'a> {
     },
     /// A frame of a known type other than Proof. If it names a group, the number is ours.
     Frame(Frame<'a>),
-}
-
-impl Terms {
-    /// Of two Opens for the same content that cross, the initiator's stands. This says whether
-    /// ours is the one to give way.
-    pub fn gives_way(&self) -> bool {
-        self.role == Role::Responder
-    }
-
-    /// Whether to keep this link and close a `newer` one to the same peer, which came up `apart`
-    /// from it. Both ends get the same answer.
-    pub fn outlasts(&self, newer: &Self, apart: core::time::Duration) -> bool {
-        self.hello.nonce == newer.hello.nonce && apart < super::CROSSING && self.hash < newer.hash
-    }
 }
 
 impl<A: Aead> Connection<A> {
@@ -279,6 +247,12 @@ impl<A: Aead> Connection<A> {
 
     fn up_mut(&mut self) -> Option<&mut Up<A>> {
         if let Phase::Up(up) = &mut self.phase { Some(up) } else { None }
+    }
+}
+
+impl<A> Ciphers<A> {
+    pub(super) fn offer(&self, hello: Hello) -> Hello {
+        Hello { aes: self.has_aes(), ..hello }
     }
 }
 

@@ -6,8 +6,9 @@ use heapless::Vec;
 use zeroize::Zeroizing;
 
 use super::noise::{self, Identity, Secret};
-use super::{Cipher, Error, MAX_RECORD, MIN_RECORD};
+use super::{Aead, ChaCha20Poly1305, Cipher, Error, Link, MAX_RECORD, MIN_RECORD};
 use crate::bytes::{Reader, Writer};
+use crate::group::Role;
 use crate::{Few, GroupKeys, Id};
 
 /// The longest handshake message, with its length prefix.
@@ -17,25 +18,6 @@ const PREFIX: usize = 2;
 const HELLO: usize = 15;
 /// An ephemeral key and a tag.
 const SHORTEST_MESSAGE: usize = 48;
-
-/// Which end of a link this is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Role {
-    /// The end that dialled.
-    Initiator,
-    /// The end that accepted.
-    Responder,
-}
-
-impl Role {
-    /// The far end's role.
-    pub fn opposite(self) -> Self {
-        match self {
-            Self::Initiator => Self::Responder,
-            Self::Responder => Self::Initiator,
-        }
-    }
-}
 
 /// What each end says of itself inside the handshake.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,6 +92,20 @@ pub struct Session {
     pub max_record: usize,
     pub(super) send_key: Secret,
     pub(super) receive_key: Secret,
+}
+
+impl Link {
+    /// The link for a session in which our [`Hello`] did not offer AES.
+    pub fn portable(session: Session) -> Self {
+        Self::new(session, ChaCha20Poly1305::new)
+    }
+}
+
+impl<A: Aead> Link<A> {
+    /// The link for `session`; `keyed` must give the cipher that the session names.
+    pub fn new(session: Session, keyed: impl Fn(&[u8; 32]) -> A) -> Self {
+        Self::with(keyed(&session.send_key.0), keyed(&session.receive_key.0), session.cipher, session.max_record)
+    }
 }
 
 /// One end of a handshake. After an error it does nothing more.

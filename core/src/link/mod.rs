@@ -37,20 +37,24 @@ mod noise;
 mod outgoing;
 mod proofs;
 mod record;
+mod terms;
 #[cfg(test)]
 mod tests;
 
 use core::time::Duration;
 
-pub use connection::{Connection, Event, Received, Terms};
+pub use connection::{Connection, Event, Received};
 pub use frame::{Claim, DATA_HEADER, FRAME_HEADER, Frame, Frames};
-pub use handshake::{Handshake, Hello, MAX_HANDSHAKE_MESSAGE, Role, Session};
+pub use handshake::{Handshake, Hello, MAX_HANDSHAKE_MESSAGE, Session};
 pub use noise::Identity;
 pub use outgoing::Record;
 pub use record::{
     Aead, ChaCha20Poly1305, Cipher, Ciphers, Link, MAX_RECORD, MIN_RECORD, Opened, Opener, RECORD_HEADER,
     RECORD_OVERHEAD, Sealer,
 };
+pub use terms::Terms;
+
+pub use crate::group::Role;
 
 /// Links that come up further apart than this did not cross: the far end has lost the older one.
 pub const CROSSING: Duration = Duration::from_secs(2);

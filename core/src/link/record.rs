@@ -5,7 +5,7 @@ use core::ops::Range;
 use chacha20poly1305::{AeadInOut, KeyInit};
 use zeroize::Zeroizing;
 
-use super::{Error, Hello, Session};
+use super::Error;
 
 /// The smallest record size that an end may ask for. Every built-in frame fits in it.
 pub const MIN_RECORD: usize = 2048;
@@ -122,8 +122,8 @@ impl<A> Ciphers<A> {
         Self { chacha, aes }
     }
 
-    pub(super) fn offer(&self, hello: Hello) -> Hello {
-        Hello { aes: self.aes.is_some(), ..hello }
+    pub(super) fn has_aes(&self) -> bool {
+        self.aes.is_some()
     }
 
     pub(super) fn constructor(&self, cipher: Cipher) -> fn(&[u8; 32]) -> A {
@@ -139,19 +139,10 @@ pub struct Link<A = ChaCha20Poly1305> {
     pub opener: Opener<A>,
 }
 
-impl Link {
-    /// The link for a session in which our [`Hello`] did not offer AES.
-    pub fn portable(session: Session) -> Self {
-        Self::new(session, ChaCha20Poly1305::new)
-    }
-}
-
 impl<A: Aead> Link<A> {
-    /// The link for `session`; `keyed` must give the cipher that the session names.
-    pub fn new(session: Session, keyed: impl Fn(&[u8; 32]) -> A) -> Self {
-        let direction =
-            |key| Direction { aead: keyed(key), cipher: session.cipher, counter: 0, max_record: session.max_record };
-        Self { sealer: Sealer(direction(&session.send_key.0)), opener: Opener(direction(&session.receive_key.0)) }
+    pub(super) fn with(send: A, receive: A, cipher: Cipher, max_record: usize) -> Self {
+        let direction = |aead| Direction { aead, cipher, counter: 0, max_record };
+        Self { sealer: Sealer(direction(send)), opener: Opener(direction(receive)) }
     }
 }
 

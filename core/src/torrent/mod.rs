@@ -13,6 +13,7 @@
 
 #[cfg(feature = "alloc")]
 mod build;
+mod file;
 mod info;
 #[cfg(feature = "alloc")]
 mod magnet;
@@ -21,6 +22,7 @@ mod tests;
 
 #[cfg(feature = "alloc")]
 pub use build::{InfoBuilder, encode};
+pub use file::Torrent;
 pub use info::{Components, File, Info};
 #[cfg(feature = "alloc")]
 pub use magnet::{Magnet, MagnetError};
@@ -37,13 +39,6 @@ pub const MAX_PATH_DEPTH: usize = 256;
 
 /// Our key in the info dictionary for empty folders, which BEP 3 cannot express.
 const FOLDERS_KEY: &str = "lanfirst.folders";
-
-/// A checked `.torrent` file.
-#[derive(Clone, Copy, Debug)]
-pub struct Torrent<'a> {
-    root: Value<'a>,
-    info: Info<'a>,
-}
 
 /// Why bytes are not a usable torrent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -84,46 +79,9 @@ pub enum Error {
     PieceHashes,
 }
 
-impl<'a> Torrent<'a> {
-    /// Checks a `.torrent` file. Like other clients, it ignores bytes after the end.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Error> {
-        let (root, _) = parse_bounded(bytes)?;
-        let info = root.get("info").ok_or(Error::Field("info"))?;
-        let info = Info::from_value(info)?;
-        Ok(Self { root, info })
-    }
-
-    /// The info dictionary.
-    pub fn info(self) -> Info<'a> {
-        self.info
-    }
-
-    /// The trackers' URLs: every tier of BEP 12's list in order, or else the single `announce`.
-    pub fn trackers(self) -> impl Iterator<Item = &'a str> {
-        let tiers = self.root.get("announce-list").and_then(Value::list);
-        let mut listed = tiers.into_iter().flatten().flat_map(urls).peekable();
-        let single = match listed.peek() {
-            Some(_) => None,
-            None => self.root.get("announce"),
-        };
-        listed.chain(single.into_iter().flat_map(urls))
-    }
-
-    /// The web seeds' URLs (BEP 19).
-    pub fn web_seeds(self) -> impl Iterator<Item = &'a str> {
-        self.root.get("url-list").into_iter().flat_map(urls)
-    }
-}
-
 fn parse_bounded(bytes: &[u8]) -> Result<(Value<'_>, &[u8]), Error> {
     if bytes.len() > MAX_METADATA {
         return Err(Error::TooLarge);
     }
     Value::parse(bytes).map_err(Error::Bencode)
-}
-
-/// One URL or a list of them. They are only hints, so a malformed one is skipped.
-fn urls(value: Value<'_>) -> impl Iterator<Item = &str> {
-    let listed = value.list().into_iter().flatten();
-    listed.chain([value]).filter_map(Value::text).map(str::trim).filter(|url| !url.is_empty())
 }
