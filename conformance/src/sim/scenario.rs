@@ -64,6 +64,9 @@ struct Role {
     upload_slots: usize,
     #[serde(default)]
     asks_before_probe: bool,
+    /// The default window is larger than any file here, so only a small one is put to the test.
+    #[serde(default)]
+    has_small_window: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -102,6 +105,7 @@ impl Scenario {
             uplink: [125_000_000, 125_000_000, 12_500_000, 1_000_000][rng.usize(..4)],
             upload_slots: [16, 16, 1][rng.usize(..3)],
             asks_before_probe: rng.bool(),
+            has_small_window: seed.wrapping_add(host as u64).is_multiple_of(4),
         };
         let hosts = (0..count).map(role).collect();
         let mut steps: Vec<_> = (0..count).map(|host| (rng.u64(..3) * rng.u64(..100), Step::Start(host))).collect();
@@ -150,7 +154,10 @@ impl Scenario {
         let hosts: Vec<HostId> = self.hosts.iter().map(|_| world.add_host()).collect();
         for (&host, role) in hosts.iter().zip(&self.hosts) {
             world.configure(host, |it| {
-                (it.lies, it.uplink, it.config.upload_slots) = (role.lies, role.uplink, role.upload_slots)
+                (it.lies, it.uplink, it.config.upload_slots) = (role.lies, role.uplink, role.upload_slots);
+                if role.has_small_window {
+                    it.config.limits.window = 128 << 10;
+                }
             });
         }
         let mut downloads = vec![None; hosts.len()];

@@ -114,9 +114,14 @@ impl World {
         let store = &self.machines[host.0].stores[&id];
         let version = Origin::version_id(&store.expected);
         let is_forged = self.shared.iter().any(|(id, sha256)| *id == version && *sha256 != store.expected.sha256());
-        assert!(store.is_right() || (store.follows_origin && is_forged), "{host:?} completed wrongly");
         // A transfer that was removed before its event was polled has no counts any more.
-        let Some(progress) = self.node(host).and_then(|node| node.progress(id)) else { return };
+        let progress = self.node(host).and_then(|node| node.progress(id));
+        let took_from_peers = progress.as_ref().is_some_and(|progress| progress.lan_bytes > 0);
+        assert!(
+            store.is_right() || (store.follows_origin && is_forged && took_from_peers),
+            "{host:?} completed wrongly"
+        );
+        let Some(progress) = progress else { return };
         let counted = progress.lan_bytes + progress.origin_bytes + progress.reused_bytes;
         assert_eq!(progress.length, Some(counted), "the counts of {host:?} are {progress:?}");
     }

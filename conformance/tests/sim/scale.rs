@@ -169,3 +169,26 @@ fn two_hundred_and_fifty_nodes_take_one_copy() {
     assert!(one_url(250, &big(), false) <= 1.1);
     assert!(one_url(250, &big(), true) <= 1.3);
 }
+
+#[test]
+fn an_idle_nodes_work_does_not_grow_with_its_holdings() {
+    let [(few_timers, few_cost), (many_timers, many_cost)] = [1, 20_000].map(|holdings: u32| {
+        let (mut world, file) = (World::new(1), File::random(1, 100, 100));
+        let (holder, _) = (world.add_member(), world.add_member());
+        for number in 0..holdings {
+            let content = file.under(lanfirst_core::Id::of_name(&number.to_be_bytes()));
+            world.with(holder, |node, now| node.share(now, content, Some(World::office()), None).unwrap());
+        }
+        world.run_for(secs(2.0 * 3600.0));
+        // A sweep would fire no more timers, and shows only in the time that a wake-up takes.
+        let cost = (0..10).map(|_| {
+            let start = std::time::Instant::now();
+            (0..200).for_each(|_| _ = world.with(holder, |node, now| node.handle_timeout(now)));
+            start.elapsed()
+        });
+        let cost = cost.min().unwrap();
+        (world.node(holder).unwrap().counters().timers, cost)
+    });
+    assert!(few_timers > 0 && many_timers <= few_timers, "{few_timers} timers grew to {many_timers}");
+    assert!(many_cost < 20 * few_cost, "{few_cost:?} grew to {many_cost:?}");
+}
