@@ -16,7 +16,7 @@
 //! # Ok::<(), Refusal>(())
 //! ```
 
-use core::net::{Ipv4Addr, Ipv6Addr};
+use core::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use core::ops::RangeInclusive;
 use core::time::Duration;
 
@@ -33,6 +33,18 @@ pub const PORTS: RangeInclusive<u16> = 17500..=17510;
 pub const MAX_GROUPS: usize = 32;
 /// The size of the longest announcement.
 pub const MAX_SIZE: usize = BECKON_HEADER + MAX_GROUPS * TAG;
+/// The size of the longest announcement for one group.
+pub const ONE_GROUP_SIZE: usize = BECKON_HEADER + TAG;
+
+/// An answer that has not connected by then may be up against a firewall.
+pub(crate) const BECKON_AFTER: Duration = Duration::from_millis(120);
+/// The pauses after the first three rounds of a search.
+pub(crate) const PAUSES: [Duration; 3] =
+    [Duration::from_millis(45), Duration::from_millis(90), Duration::from_millis(220)];
+/// How many members should answer each round. Later rounds allow for tables full of the departed.
+const ANSWERS: [u64; 5] = [6, 6, 10, 50, 250];
+/// In a group this small, everyone answers.
+const SMALL_GROUP: u64 = 12;
 
 const VERSION: u8 = 1;
 const HEADER: usize = 21;
@@ -205,4 +217,28 @@ impl<const N: usize> Default for Validator<N> {
     fn default() -> Self {
         Self::new(PORTS, DuplicateWindow::<N>::DEFAULT_SPAN)
     }
+}
+
+/// How long a search waits after `round`. It is `None` after the last.
+pub(crate) fn pause_after(round: u8) -> Option<Duration> {
+    PAUSES.get(usize::from(round).checked_sub(1)?).copied()
+}
+
+/// Whether to be among the few who answer a Seek, in a group of about `size`.
+pub(crate) fn should_answer(size: u64, round: u8, random: u64) -> bool {
+    size <= SMALL_GROUP || random % size < ANSWERS[usize::from(round).min(ANSWERS.len() - 1)]
+}
+
+/// Where the copies of an announcement go, given the IPv4 and the IPv6 multicast group.
+pub(crate) fn destinations(
+    round: u8,
+    mut groups: [IpAddr; 2],
+    ports: RangeInclusive<u16>,
+) -> impl Iterator<Item = SocketAddr> {
+    // Only the first copy to arrive is answered, so the families take turns at being first.
+    if round == 3 {
+        groups.reverse();
+    }
+    let ports = ports.take(if round == 1 { 1 } else { usize::MAX });
+    ports.flat_map(move |port| groups.map(|group| SocketAddr::new(group, port)))
 }

@@ -50,6 +50,11 @@ impl Id {
         )
     }
 
+    pub(crate) fn from_hex(digits: &[u8]) -> Option<Self> {
+        let mut id = Self::default();
+        (digits.len() == 40 && HEXLOWER_PERMISSIVE.decode_mut(digits, &mut id.0).is_ok()).then_some(id)
+    }
+
     pub(crate) fn derive(label: &str, parts: &[&[u8]]) -> Self {
         let mut hash = Sha256::new_with_prefix(label);
         hash.update([0]);
@@ -94,10 +99,6 @@ impl FromStr for Id {
     type Err = ParseIdError;
 
     fn from_str(text: &str) -> Result<Self, ParseIdError> {
-        let mut id = Self::default();
-        if text.len() != 40 || HEXLOWER_PERMISSIVE.decode_mut(text.as_bytes(), &mut id.0).is_err() {
-            return Err(ParseIdError);
-        }
-        Ok(id)
+        Self::from_hex(text.as_bytes()).ok_or(ParseIdError)
     }
 }

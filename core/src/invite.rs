@@ -22,15 +22,12 @@ use core::str::FromStr;
 use data_encoding::BASE32_NOPAD_NOCASE;
 use zeroize::Zeroizing;
 
+use crate::token::{self, CHECK, LINK_KEY, LINK_LABEL, LinkError, VERSION};
 use crate::torrent::{Magnet, MagnetError};
 use crate::{GroupKeys, Id};
 
-const VERSION: u8 = 1;
-const CHECK: usize = 4;
 const INVITE_PREFIX: &str = "lanfirst-";
 const INVITE_LABEL: &str = "lanfirst invite";
-const LINK_KEY: &str = "x.lanfirst";
-const LINK_LABEL: &str = "lanfirst link";
 
 /// A group's name and secret. Whoever has it is a member.
 #[derive(Clone, PartialEq, Eq)]
@@ -149,9 +146,7 @@ impl FromStr for Link {
         for (_, token) in magnet.other.extract_if(.., |(key, _)| key == LINK_KEY) {
             let body = decode(LINK_LABEL, &magnet.info_hash.0, &token)?;
             is_from_lanfirst = true;
-            if !body.is_empty() {
-                secret = Some(body[..].try_into().map_err(|_| Error::Mistyped)?);
-            }
+            secret = token::secret_of(&body)?.or(secret);
         }
         Ok(Self { magnet, secret, is_from_lanfirst })
     }
@@ -177,15 +172,18 @@ fn encode(label: &str, context: &[u8], body: &[u8]) -> String {
     token
 }
 
-fn decode(label: &str, context: &[u8], token: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
-    let token: String = token.split_whitespace().collect();
-    let bytes = Zeroizing::new(BASE32_NOPAD_NOCASE.decode(token.as_bytes()).map_err(|_| Error::Mistyped)?);
-    let (checked, check) = bytes.split_last_chunk::<CHECK>().ok_or(Error::Mistyped)?;
-    match checked {
-        _ if !Id::derive(label, &[context, checked]).0.starts_with(check) => Err(Error::Mistyped),
-        [VERSION, body @ ..] => Ok(Zeroizing::new(body.to_vec())),
-        [version, ..] => Err(Error::Version(*version)),
-        [] => Err(Error::Mistyped),
+fn decode(label: &str, context: &[u8], text: &str) -> Result<Zeroizing<Vec<u8>>, Error> {
+    let text: String = text.split_whitespace().collect();
+    let mut buffer = Zeroizing::new(alloc::vec![0; text.len()]);
+    Ok(Zeroizing::new(token::decode(label, context, text.as_bytes(), &mut buffer)?.to_vec()))
+}
+
+impl From<LinkError> for Error {
+    fn from(error: LinkError) -> Self {
+        match error {
+            LinkError::Mistyped => Self::Mistyped,
+            LinkError::Version(version) => Self::Version(version),
+        }
     }
 }
 

@@ -6,6 +6,7 @@
 //! | to | use | allocates |
 //! |---|---|---|
 //! | run a whole node | `node::Node`, with the default feature `alloc` | yes, within its limits |
+//! | take and pass on a file in firmware | [`member::Member`] | no |
 //! | speak BitTorrent with the Fast extension, on IP or I2P | [`bt`], [`torrent`], [`i2p`] | no, but for trackers, magnet URIs and SAM |
 //! | tell a URL's version, and whether it may be shared | `origin`, with the feature `origin` | yes |
 //! | find members and talk to them | [`announce`], [`link`], [`kad`], [`pool`] | no |
@@ -25,6 +26,7 @@ pub mod announce;
 pub mod bencode;
 pub mod bt;
 mod bytes;
+mod conn;
 mod few;
 mod group;
 pub mod i2p;
@@ -34,16 +36,20 @@ pub mod invite;
 pub mod kad;
 mod layout;
 pub mod link;
+pub mod member;
 #[cfg(feature = "alloc")]
 pub mod node;
 #[cfg(feature = "origin")]
 pub mod origin;
 pub mod pool;
+mod random;
 pub mod text;
 mod time;
+mod token;
 pub mod torrent;
 mod window;
 
+pub use conn::ConnId;
 pub use few::Few;
 pub use group::GroupKeys;
 pub use id::{Distance, Id, ParseIdError};

@@ -1,10 +1,12 @@
 //! `simulate`: runs scenarios, and saves those that fail.
 
 use std::fs;
+use std::ops::Range;
+use std::panic::catch_unwind;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use lanfirst_conformance::sim::Scenario;
+use lanfirst_conformance::sim::{Fleet, Scenario};
 
 use crate::Outcome;
 
@@ -22,9 +24,25 @@ pub struct Args {
     /// Where to save a scenario that fails.
     #[arg(long, default_value = ".")]
     save_in: PathBuf,
+    /// Run fleet updates instead, by members with no allocator.
+    #[arg(long, conflicts_with = "scenarios")]
+    fleet: Option<FleetKind>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum FleetKind {
+    /// Fifty devices take 8 MiB from one seed.
+    Calm,
+    /// The same, while a third of them lose power.
+    Resets,
+    /// A few devices and whole nodes, under every kind of fault.
+    Mixed,
 }
 
 pub fn main(args: Args) -> Outcome {
+    if let Some(kind) = args.fleet {
+        return Ok(fleets(kind, args.first..args.first.saturating_add(args.seeds)));
+    }
     let (mut runs, mut failures) = (0u64, 0u64);
     for path in &args.scenarios {
         let text = fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
@@ -48,4 +66,32 @@ pub fn main(args: Args) -> Outcome {
     }
     println!("{runs} runs, {failures} failed");
     Ok(if runs > 0 && failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn fleets(kind: FleetKind, seeds: Range<u64>) -> ExitCode {
+    let draw = match kind {
+        FleetKind::Calm => Fleet::calm,
+        FleetKind::Resets => Fleet::with_resets,
+        FleetKind::Mixed => Fleet::mixed,
+    };
+    let (mut copies, mut seconds, mut failures) = (Vec::new(), Vec::new(), 0);
+    for seed in seeds {
+        if let Ok(update) = catch_unwind(|| draw(seed).run()) {
+            copies.push(update.copies);
+            seconds.push(update.took.as_secs_f64());
+        } else {
+            failures += 1;
+            println!("seed {seed} failed");
+        }
+    }
+    let passed = copies.len();
+    println!("{} runs, {failures} failed", passed + failures);
+    for (name, mut figures) in
+        [("copies from the seed", copies), ("seconds", seconds)].into_iter().filter(|_| passed > 0)
+    {
+        figures.sort_by(f64::total_cmp);
+        let [median, high, most] = [passed / 2, passed * 9 / 10, passed - 1].map(|place| figures[place]);
+        println!("{name}: median {median:.2}, nine in ten at most {high:.2}, most {most:.2}");
+    }
+    if passed > 0 && failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
 }

@@ -16,8 +16,11 @@
 //! assert_eq!(world.progress(download).lan_bytes, 300_000);
 //! ```
 
+mod device;
 mod driver;
 mod files;
+mod flash;
+mod fleet;
 mod net;
 mod origin;
 mod scenario;
@@ -31,7 +34,10 @@ use lanfirst_core::link::{Aead, Identity};
 use lanfirst_core::node::{Config, ConnId, Event, Interface, Node, TransferId};
 use lanfirst_core::{GroupKeys, Id, Instant};
 
+pub use self::device::{Device, SimMember};
 pub use self::files::File;
+pub use self::flash::Flash;
+pub use self::fleet::{Fleet, Update};
 pub use self::net::Socket;
 pub use self::origin::Origin;
 pub use self::scenario::{Faults, Scenario};

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::{IpAddr, SocketAddr};
+use std::rc::Rc;
 use std::time::Duration;
 
 use lanfirst_core::Instant;
@@ -45,6 +46,10 @@ pub(super) struct End {
     pub(super) is_reading: bool,
 }
 
+/// What runs on a machine in place of a node. It is called when one of its sockets has news, and with
+/// each datagram and its source.
+pub(super) type Program = Rc<dyn Fn(&mut World, Option<(SocketAddr, &[u8])>)>;
+
 #[derive(Default)]
 pub(super) struct Net {
     pub(super) ends: BTreeMap<Socket, End>,
@@ -53,6 +58,7 @@ pub(super) struct Net {
     owners: BTreeMap<(u32, IpAddr), Vec<HostId>>,
     /// The connections that wait at a test's listeners.
     listeners: BTreeMap<(HostId, u16), VecDeque<Socket>>,
+    programs: BTreeMap<HostId, Program>,
     connections: u64,
 }
 
@@ -143,8 +149,8 @@ impl World {
             for receiver in (0..self.machines.len()).map(HostId) {
                 let host = self.host(receiver);
                 let is_bound = to.port() == lsd::PORT || to.port() == *host.config.announce_ports.start();
-                let listens =
-                    is_bound && host.hears_multicast && host.island == island && self.node(receiver).is_some();
+                let is_running = self.node(receiver).is_some() || self.net.programs.contains_key(&receiver);
+                let listens = is_bound && host.hears_multicast && host.island == island && is_running;
                 let is_on_it = |(own, other): &&(Interface, u32)| {
                     *other == network
                         && own.address.is_ipv4() == to.is_ipv4()
@@ -157,6 +163,7 @@ impl World {
                 for _ in 0..copies {
                     let (delay, datagram) = (LATENCY + self.up_to(self.faults.jitter_ms), datagram.to_vec());
                     self.later_on(receiver, delay, move |world| {
+                        world.wake(receiver, Some((from, &datagram)));
                         world.with(receiver, |node, now| match to.port() {
                             lsd::PORT => node.handle_lsd(now, from, &datagram),
                             _ => node.handle_datagram(now, from, &datagram),
@@ -193,6 +200,31 @@ impl World {
             self.later(delay, move |world| world.answer_dial(socket, target, to));
         }
         socket
+    }
+
+    pub(super) fn run_program(&mut self, host: HostId, program: Program) {
+        self.net.programs.insert(host, program);
+    }
+
+    /// Cuts the power of a machine that runs a program. The far ends of its sockets are not told.
+    pub(super) fn end_program(&mut self, host: HostId) {
+        self.net.programs.remove(&host);
+        self.net.ends.retain(|_, end| end.host != host);
+        self.net.listeners.retain(|(owner, _), _| *owner != host);
+        self.kill(host);
+    }
+
+    fn wake(&mut self, host: HostId, datagram: Option<(SocketAddr, &[u8])>) {
+        if let Some(program) = self.net.programs.get(&host).cloned() {
+            program(self, datagram);
+        }
+    }
+
+    /// The far end's address, once the socket is connected.
+    pub(super) fn remote(&self, socket: Socket) -> Option<SocketAddr> {
+        let end = self.net.ends.get(&socket)?;
+        let (_, address) = end.far?;
+        Some(scoped(self.interface_at(end.host, end.network, end.local.ip())?, address, 0))
     }
 
     pub(super) fn has_room(&self, socket: Socket) -> bool {
@@ -259,6 +291,7 @@ impl World {
             self.net.ends.entry(socket).and_modify(|end| end.far = Some((target, to.ip())));
             self.machines[target.0].conns.extend(far_conn.map(|conn| (conn, socket.far_end())));
             self.drive(target);
+            self.wake(target, None);
         }
         match (conn, accepted) {
             (Some(conn), Some(_)) => {
@@ -267,7 +300,7 @@ impl World {
                 });
             }
             (_, None) => self.arrive(socket, self.now + LATENCY, Vec::new()),
-            (None, Some(_)) => {}
+            (None, Some(_)) => self.later_on(host, LATENCY, move |world| world.wake(host, None)),
         }
     }
 
@@ -309,8 +342,13 @@ impl World {
             }
             if let Some(far) = self.net.ends.get_mut(&socket.far_end()) {
                 far.unacknowledged -= length;
+                let (sender, was_full) = (far.host, far.unacknowledged + length >= SOCKET_BUFFER);
                 self.transmit(socket.far_end());
+                if was_full {
+                    self.wake(sender, None);
+                }
             }
+            self.wake(host, None);
         }
     }
 

@@ -80,19 +80,25 @@ enum Step {
     OriginUp(bool),
 }
 
-impl Scenario {
-    /// Draws the hosts, the fault rates and the mishaps.
-    pub fn from_seed(seed: u64) -> Self {
-        let mut rng = fastrand::Rng::with_seed(seed);
+impl Faults {
+    pub(super) fn draw(rng: &mut fastrand::Rng) -> Self {
         let mut sometimes = |most: u32| if rng.bool() { rng.u32(..=most) } else { 0 };
-        let faults = Faults {
+        Self {
             loss: sometimes(60) as u8,
             duplication: sometimes(50) as u8,
             jitter_ms: sometimes(30),
             disk_ms: sometimes(60),
             late_polls: sometimes(50) as u8,
             splits: sometimes(50) as u8,
-        };
+        }
+    }
+}
+
+impl Scenario {
+    /// Draws the hosts, the fault rates and the mishaps.
+    pub fn from_seed(seed: u64) -> Self {
+        let mut rng = fastrand::Rng::with_seed(seed);
+        let faults = Faults::draw(&mut rng);
         let kind = [Kind::Link, Kind::Link, Kind::Url, Kind::Sha256, Kind::Mixed][rng.usize(..5)];
         let (length, piece_length) = match kind {
             Kind::Link => (rng.usize(..1 << 20), [1000, 16 << 10, 40_000, 256 << 10][rng.usize(..4)]),

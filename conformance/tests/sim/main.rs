@@ -3,6 +3,7 @@
 mod discovery;
 mod faults;
 mod i2p;
+mod members;
 mod one_copy;
 mod origin;
 mod privacy;

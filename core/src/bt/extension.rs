@@ -43,6 +43,16 @@ impl ExtensionHandshake {
         out
     }
 
+    /// Takes in a later handshake, which need not repeat what stays the same.
+    pub(crate) fn update(&mut self, news: Self) {
+        *self = Self {
+            metadata_id: news.metadata_id.or(self.metadata_id),
+            metadata_size: news.metadata_size.or(self.metadata_size),
+            queue: news.queue.or(self.queue),
+            ..news
+        };
+    }
+
     /// Reads a payload. Unknown keys, and values of the wrong type, are ignored.
     pub fn decode(payload: &[u8]) -> Result<Self, Violation> {
         let (dictionary, _) = Value::parse(payload).map_err(|_| Violation::Extension)?;

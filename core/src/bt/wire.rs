@@ -89,6 +89,12 @@ impl<'a> Part<'a> {
     pub fn is_last(&self) -> bool {
         u64::from(self.offset) + self.bytes.len() as u64 >= self.total.into()
     }
+
+    /// The pieces in this part of a bitfield.
+    pub(crate) fn pieces(&self) -> impl Iterator<Item = u32> + use<'a> {
+        let bytes = (self.offset..).zip(self.bytes).filter(|(_, byte)| **byte != 0);
+        bytes.flat_map(|(at, byte)| (0..8).filter(move |bit| byte << bit >= 0x80).map(move |bit| at * 8 + bit))
+    }
 }
 
 /// A peer-wire message, or one [`Part`] of a message with a payload.

@@ -107,17 +107,36 @@ impl Body {
 impl Message {
     /// Writes the message and returns its length, or `None` if it does not fit.
     pub fn encode(&self, buffer: &mut [u8]) -> Option<usize> {
+        let (id, method) = (self.request_id, self.body.method());
         let mut out = Writer::new(buffer);
-        out.u8(self.body.method() as u8 | if self.body.is_reply() { REPLY } else { 0 }).u64(self.request_id);
+        out.u8(method as u8).u64(id);
         match &self.body {
-            Body::Ping | Body::Pong | Body::Stored => {}
+            Body::Ping => {}
             Body::FindNode { target: key } | Body::FindValue { key } => _ = out.bytes(&key.0),
-            Body::Nodes { contacts } => write_list(&mut out, contacts, write_contact),
             Body::Store { key, seconds, value } => write_value(out.bytes(&key.0).u32(*seconds), value),
-            Body::Values { values, contacts } => {
-                write_list(&mut out, values, write_value);
-                write_list(&mut out, contacts, write_contact);
-            }
+            Body::Pong | Body::Stored => return Self::encode_reply(buffer, id, method, &[], &[]),
+            Body::Nodes { contacts } => return Self::encode_reply(buffer, id, method, &[], contacts),
+            Body::Values { values, contacts } => return Self::encode_reply(buffer, id, method, values, contacts),
+        }
+        out.finish()
+    }
+
+    /// Writes a reply with the lists that its `method` has. A whole `Message` takes 2 KiB, which a
+    /// small stack is spared this way.
+    pub(crate) fn encode_reply(
+        buffer: &mut [u8],
+        request_id: u64,
+        method: Method,
+        values: &[Value],
+        contacts: &[Contact],
+    ) -> Option<usize> {
+        let mut out = Writer::new(buffer);
+        out.u8(method as u8 | REPLY).u64(request_id);
+        if method == Method::FindValue {
+            write_list(&mut out, values, write_value);
+        }
+        if matches!(method, Method::FindNode | Method::FindValue) {
+            write_list(&mut out, contacts, write_contact);
         }
         out.finish()
     }

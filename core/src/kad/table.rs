@@ -114,17 +114,7 @@ impl<S: AsRef<[Bucket]> + AsMut<[Bucket]>> Table<S> {
 
     /// The [`K`] contacts closest to `target`, closest first.
     pub fn closest(&self, target: &Id) -> Few<Contact> {
-        let mut best = Vec::<Contact, K>::new();
-        for contact in self.contacts() {
-            let distance = contact.id.distance(target);
-            if best.is_full() && best[K - 1].id.distance(target) < distance {
-                continue;
-            }
-            best.truncate(K - 1);
-            let place = best.partition_point(|other| other.id.distance(target) < distance);
-            let _ = best.insert(place, contact);
-        }
-        Few(best)
+        Few::closest(target, self.contacts())
     }
 
     /// Every contact, without the replacements.
@@ -167,6 +157,23 @@ impl<S: AsRef<[Bucket]> + AsMut<[Bucket]>> Table<S> {
             buckets[depth + usize::from(deeper)].entries.extend([entry]);
         }
         self.last += 1;
+    }
+}
+
+impl Few<Contact> {
+    /// The [`K`] of `contacts` that are closest to `target`, closest first.
+    pub(crate) fn closest(target: &Id, contacts: impl Iterator<Item = Contact>) -> Self {
+        let mut best = Vec::<Contact, K>::new();
+        for contact in contacts {
+            let distance = contact.id.distance(target);
+            if best.is_full() && best[K - 1].id.distance(target) < distance {
+                continue;
+            }
+            best.truncate(K - 1);
+            let place = best.partition_point(|other| other.id.distance(target) < distance);
+            let _ = best.insert(place, contact);
+        }
+        Few(best)
     }
 }
 

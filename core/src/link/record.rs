@@ -100,6 +100,14 @@ pub struct Ciphers<A> {
     aes: Option<fn(&[u8; 32]) -> A>,
 }
 
+impl<A> Clone for Ciphers<A> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<A> Copy for Ciphers<A> {}
+
 impl Ciphers<ChaCha20Poly1305> {
     /// The portable cipher alone.
     pub const PORTABLE: Self = Self::new(ChaCha20Poly1305::new, None);
