@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Builds the firmware, runs it under QEMU against `lanfirst share`, and checks its RAM and flash.
+"""Builds the firmware, updates a small fleet of it under QEMU, and checks its RAM and flash.
 
 Needs `rustup target add thumbv7em-none-eabihf`, qemu-system-arm, binutils, and root for a LAN of
 network namespaces. $LANFIRST names the command; by default it is the one on the PATH.
@@ -18,144 +18,184 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
-RAM_BUDGET, FLASH_BUDGET = 32 << 10, 96 << 10
-# Six pieces, of which the last ends inside a block.
-FILE_SIZE, PIECE_SIZE, PIECES = 700_001, 128 << 10, 6
-# The board's PSRAM, the start of it that memory.x uses, and what it is filled with beforehand.
+RAM_BUDGET, FLASH_BUDGET, LINE_BUDGET = 32 << 10, 96 << 10, 300
+# The last piece ends inside a word of the flash.
+FILE_SIZE, PIECE_SIZE, PIECES = 2_000_001, 64 << 10, 31
+# The board's PSRAM, the start of it that memory.x uses, and what that is filled with beforehand.
 BOARD_RAM, LINKED_RAM, PAINT = 16 << 20, 256 << 10, b"\xcc"
+# Where src/board/flash.rs keeps the image in the PSRAM.
+IMAGE_OFFSET = (1 << 20) + (256 << 10)
 
 HERE = Path(__file__).resolve().parent
 LAN, PREFIX = str(HERE.parents[1] / "cli/tests/lan/lan"), f"firmware{os.getpid()}"
 LANFIRST = os.environ.get("LANFIRST", "lanfirst")
-QEMU = ["qemu-system-arm", "-machine", "mps2-an386", "-display", "none", "-nic", "none"]
+QEMU = ["qemu-system-arm", "-machine", "mps2-an386", "-display", "none"]
 QEMU += ["-semihosting-config", "enable=on,target=native"]
-SEEDER, DEVICE, STRANGER = 1, 2, 3
+SHARER, FETCHER, SWITCH = "1", "2", "sw"
 
 
 def output(*command: str) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True, cwd=HERE).stdout
 
 
+def on(host: str, *command: str) -> list[str]:
+    """The command on a host of the LAN. It is ended after a minute and a half at most."""
+    return [LAN, "exec", PREFIX, host, "timeout", "--kill-after=2", "90", *command]
+
+
 @contextlib.contextmanager
-def running(host: int, folder: Path, *command: str) -> Iterator[IO[str]]:
-    """Gives the output of a command on a host of the LAN. It is ended after a minute at most."""
-    whole = [LAN, "exec", PREFIX, str(host), "timeout", "--kill-after=2", "60", *command]
-    with subprocess.Popen(whole, cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as process:
-        assert process.stdout
+def running(host: str, folder: Path, *command: str) -> Iterator[IO[str]]:
+    """Gives the command's output."""
+    with subprocess.Popen(on(host, *command), cwd=folder, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True) as it:
+        assert it.stdout
         try:
-            yield process.stdout
+            yield it.stdout
         finally:
-            process.terminate()
+            it.terminate()
 
 
-def expect(log: IO[str], *wanted: str) -> None:
-    """Shows the firmware's log until each of these has come, in any order."""
-    missing = set(wanted)
-    while missing:
-        line = log.readline()
-        if not line:
-            sys.exit(f"the firmware has ended without saying: {', '.join(sorted(missing))}")
+def expect(log: IO[str], pattern: str) -> re.Match[str]:
+    """Shows a device's log up to the line that matches."""
+    for line in log:
         print("   ", line, end="", flush=True)
-        missing = {text for text in missing if text not in line}
+        if found := re.search(pattern, line):
+            return found
+    sys.exit(f"the firmware has ended without saying: {pattern}")
 
 
-class Bench:
-    """A folder with a group, a file to share and the board's files."""
+class Device:
+    """One board, whose network card is a port of the LAN's switch."""
 
-    def __init__(self, folder: Path, image: str) -> None:
-        self.folder, self.image = folder, image
-        self.lanfirst = [LANFIRST, "-q", "--state-dir", str(folder / "state")]
-        (folder / "update.bin").write_bytes(os.urandom(FILE_SIZE))
-        (folder / "ram").write_bytes(PAINT * BOARD_RAM)
-        os.mkfifo(folder / "module-in")
-        os.mkfifo(folder / "module-out")
-        token = output(*self.lanfirst, "group", "new", "devices").strip().removeprefix("lanfirst-")
-        secret = base64.b32decode(token[:56], casefold=True)[1:33]
-        with self.share(self.lanfirst) as info_hash:
-            (folder / "provision").write_bytes(os.urandom(32) + secret + info_hash)
+    def __init__(self, bench: "Bench", number: int) -> None:
+        self.bench, self.tap, self.folder = bench, f"tap{number}", bench.folder / f"device{number}"
+        self.folder.mkdir()
+        self.memory = self.folder / "psram"
+        self.memory.write_bytes(PAINT * BOARD_RAM)
+        address = bytes([10, 77, 0, 100 + number])
+        (self.folder / "provision").write_bytes(os.urandom(32) + bench.secret + address + bench.link.encode().ljust(256))
+        output(*on(SWITCH, "ip", "tuntap", "add", self.tap, "mode", "tap"))
+        output(*on(SWITCH, "ip", "link", "set", self.tap, "master", "br0", "up"))
 
-    @contextlib.contextmanager
-    def share(self, lanfirst: list[str], host: int = SEEDER) -> Iterator[bytes]:
-        with running(host, self.folder, *lanfirst, "share", "update.bin", "--piece-size", str(PIECE_SIZE)) as lines:
-            info_hash = re.search("btih:([0-9a-f]{40})", lines.readline())
-            if not info_hash:
-                sys.exit("`lanfirst share` has printed no link")
-            yield bytes.fromhex(info_hash[1])
+    def boot(self) -> contextlib.AbstractContextManager[IO[str]]:
+        """Gives its log. Leaving the context cuts the power."""
+        memory = ["-object", f"memory-backend-file,id=ram,size={BOARD_RAM},mem-path=psram,share=on"]
+        memory += ["-machine", "memory-backend=ram"]
+        card = ["-nic", f"tap,ifname={self.tap},script=no,downscript=no"]
+        return running(SWITCH, self.folder, *QEMU, *memory, *card, "-kernel", self.bench.firmware)
 
-    @contextlib.contextmanager
-    def boot(self) -> Iterator[IO[str]]:
-        """Gives the firmware's log."""
-        ram = ["-object", f"memory-backend-file,id=ram,size={BOARD_RAM},mem-path=ram,share=on"]
-        ram += ["-machine", "memory-backend=ram"]
-        with (
-            running(DEVICE, self.folder, sys.executable, str(HERE / "relay.py")),
-            running(DEVICE, self.folder, *QEMU, *ram, "-kernel", self.image) as log,
-        ):
-            yield log
+    def stored(self, length: int = FILE_SIZE) -> bytes:
+        with self.memory.open("rb") as file:
+            file.seek(IMAGE_OFFSET)
+            return file.read(length)
 
-    def check_storage(self) -> None:
-        if (self.folder / "storage").read_bytes() != (self.folder / "update.bin").read_bytes():
+    def await_image(self, log: IO[str]) -> None:
+        expect(log, "the image is whole")
+        if self.stored() != self.bench.image:
             sys.exit("the firmware has stored other bytes than were shared")
-        (self.folder / "storage").unlink()
-
-    def meet_in_both_orders(self) -> None:
-        download = ["answered a Ping", *(f"verified piece {piece}" for piece in range(PIECES)), "done"]
-        print("The device starts first, and hears a stranger before a member:")
-        with self.boot() as log:
-            expect(log, "announced")
-            with self.share([LANFIRST, "-q", "--state-dir", str(self.folder / "stranger")], STRANGER):
-                expect(log, "refused a datagram: from another group")
-            with self.share(self.lanfirst):
-                expect(log, f"accepted an announcement from 10.77.0.{SEEDER}", "as the Initiator", *download)
-        self.check_storage()
-        print("The member starts first:")
-        with self.share(self.lanfirst):
-            time.sleep(2)  # Its opening announcements end within half a second.
-            with self.boot() as log:
-                expect(log, "as the Responder", *download)
-        self.check_storage()
-
-    def refuse_a_wrong_piece(self) -> None:
-        print("The third piece changes on the member's disk, and the file keeps its date:")
-        path = self.folder / "update.bin"
-        with self.share(self.lanfirst):
-            before = path.stat()
-            with path.open("r+b") as file:
-                file.seek(2 * PIECE_SIZE)
-                file.write(bytes(16))
-            os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
-            with self.boot() as log:
-                expect(log, "verified piece 1", "failed: the neighbour's bytes have the wrong hash")
 
     def peak_stack(self, static: int) -> int:
         """The stack grows down from the top of RAM, and wears off the paint as it goes."""
-        above_statics = (self.folder / "ram").read_bytes()[static:LINKED_RAM]
-        return len(above_statics.lstrip(PAINT))
+        return len(self.memory.read_bytes()[static:LINKED_RAM].lstrip(PAINT))
+
+
+class Bench:
+    """A folder with a group, an image to share, and three devices."""
+
+    def __init__(self, folder: Path, firmware: str) -> None:
+        self.folder, self.firmware, self.image = folder, firmware, os.urandom(FILE_SIZE)
+        (folder / "update.bin").write_bytes(self.image)
+        invite = output(*self.lanfirst(SHARER), "group", "new", "devices").strip()
+        output(*self.lanfirst(FETCHER), "group", "join", invite)
+        self.secret = base64.b32decode(invite.removeprefix("lanfirst-")[:56], casefold=True)[1:33]
+        with self.share() as lines:
+            self.link = lines.readline().strip()
+        self.devices = [Device(self, number) for number in range(3)]
+
+    def lanfirst(self, host: str) -> list[str]:
+        return [LANFIRST, "-q", "--state-dir", str(self.folder / f"state{host}")]
+
+    def share(self) -> contextlib.AbstractContextManager[IO[str]]:
+        command = [*self.lanfirst(SHARER), "share", "update.bin", "--piece-size", str(PIECE_SIZE)]
+        return running(SHARER, self.folder, *command)
+
+    def get(self, name: str) -> None:
+        output(*on(FETCHER, *self.lanfirst(FETCHER), "get", self.link, "-o", str(self.folder / name)))
+        if (self.folder / name).read_bytes() != self.image:
+            sys.exit("`lanfirst get` has saved other bytes than were shared")
+        (self.folder / name).unlink()
+        print("    `lanfirst get` has the image")
+
+    def update_the_fleet(self) -> None:
+        first, second, third = self.devices
+        with first.boot() as first_log:
+            print("A device takes the image from `lanfirst share`:")
+            with self.share():
+                first.await_image(first_log)
+            print("The sharer has stopped, and `lanfirst get` takes it from the device:")
+            self.get("copy.bin")
+
+            print("A second device loses power while it takes the image from the first, and goes on:")
+            with second.boot() as log:
+                expect(log, "started with 0 ")
+                for _ in range(6000):
+                    if second.stored(4 * PIECE_SIZE) == self.image[: 4 * PIECE_SIZE]:
+                        break
+                    time.sleep(0.005)
+            with second.boot() as log:
+                if not 4 <= int(expect(log, r"started with (\d+)")[1]) < PIECES:
+                    sys.exit("the firmware has not resumed a part of the image")
+                second.await_image(log)
+
+                print("The first device's flash wears out, and a third takes the image all the same:")
+                with first.memory.open("r+b") as file:
+                    for piece in range(PIECES):
+                        file.seek(IMAGE_OFFSET + piece * PIECE_SIZE)
+                        file.write(bytes(16))
+                with third.boot() as third_log:
+                    expect(third_log, "banned a member: it sent a wrong piece")
+                    third.await_image(third_log)
+                expect(first_log, r"piece \d+ has gone bad")
+
+                print("Over IPv6 alone, `lanfirst get` takes it from the second device:")
+                output(*on(SWITCH, "ip", "link", "set", first.tap, "down"))
+                output(*on(FETCHER, "ip", "-4", "address", "flush", "dev", "eth0"))
+                self.get("copy6.bin")
+
+
+def build(*flags: str) -> dict[str, str]:
+    """Gives the path of each program."""
+    built = output("cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics", *flags)
+    artifacts = [json.loads(line) for line in built.splitlines()]
+    return {each["target"]["name"]: each["executable"] for each in artifacts if each.get("executable")}
+
+
+def measure(program: str) -> tuple[int, int]:
+    """Its flash and its static RAM."""
+    text, data, bss = map(int, output("size", program).splitlines()[1].split()[:3])
+    return text + data, data + bss
 
 
 def main() -> None:
-    built = output("cargo", "build", "--release", "--locked", "--message-format=json-render-diagnostics")
-    artifacts = [json.loads(line) for line in built.splitlines()]
-    images = {each["target"]["name"]: each["executable"] for each in artifacts if each.get("executable")}
-    print("Bytes in each machine:", output(*QEMU, "-kernel", images["sizes"]), sep="\n")
-
-    text, data, bss = map(int, output("size", images["lanfirst-firmware"]).splitlines()[1].split()[:3])
+    own_flash, own_static = measure(build("--no-default-features")["lanfirst-firmware"])
+    programs = build()
+    flash, static = measure(programs["lanfirst-firmware"])
+    print("Bytes in each machine:", output(*QEMU, "-nic", "none", "-kernel", programs["sizes"]), sep="\n")
     try:
-        output(LAN, "up", PREFIX, "3")
+        output(LAN, "up", PREFIX, "2")
         with tempfile.TemporaryDirectory() as folder:
-            bench = Bench(Path(folder), images["lanfirst-firmware"])
-            bench.meet_in_both_orders()
-            bench.refuse_a_wrong_piece()
-            stack = bench.peak_stack(data + bss)
+            bench = Bench(Path(folder), programs["lanfirst-firmware"])
+            bench.update_the_fleet()
+            stack = max(device.peak_stack(static) for device in bench.devices)
     finally:
         output(LAN, "down", PREFIX)
 
-    flash, ram = text + data, data + bss + stack
-    print(f"flash: {flash} of {FLASH_BUDGET} bytes")
-    print(f"RAM: {ram} of {RAM_BUDGET} bytes ({data + bss} static, {stack} of stack)")
+    lines = sum(len((HERE / "src" / name).read_text().splitlines()) for name in ["main.rs", "network.rs"])
+    print(f"flash: {own_flash} of {FLASH_BUDGET} bytes, and {flash} with the TCP stack")
+    print(f"RAM: {own_static + stack} of {RAM_BUDGET} bytes, and {static + stack} with the TCP stack")
+    print(f"lines outside the board's code: {lines}, which must be under {LINE_BUDGET}")
     if stack == 0:
         sys.exit("no stack was measured: memory.x must put RAM in the board's PSRAM")
-    if flash > FLASH_BUDGET or ram > RAM_BUDGET:
+    if own_flash > FLASH_BUDGET or own_static + stack > RAM_BUDGET or lines >= LINE_BUDGET:
         sys.exit("the firmware is over its budget")
 
 

@@ -1,190 +1,161 @@
-//! A group member for a Cortex-M4, with no allocator: it finds one neighbour and fetches one file.
+//! A fleet update on a Cortex-M4, with no allocator. The device takes an image from its group,
+//! checks it, and passes it on for as long as it runs.
 //!
-//! It announces itself and takes the first link that comes, or dials the first member that it
-//! hears. With the file stored it announces again, which a linked member answers with a Ping. It
-//! ends once it has answered that, or at the first fault.
+//! Every decision is the [`Member`]'s. This file is the loop that drives it.
 #![no_std]
 #![no_main]
 
+#[allow(unsafe_code, reason = "it reaches the hardware")]
 mod board;
-mod download;
-mod neighbour;
+#[cfg_attr(not(feature = "tcp"), path = "no_network.rs")]
+mod network;
 
-use core::net::SocketAddrV4;
-use core::time::Duration;
+use core::net::Ipv4Addr;
 
-use heapless::Vec;
-use lanfirst_core::announce::{Announcement, Kind, MAX_SIZE, Validator};
-use lanfirst_core::link::{self, Handshake, Hello, Identity, MIN_RECORD, RECORD_OVERHEAD, Role, Session};
-use lanfirst_core::{GroupKeys, Id, Instant, bt, kad, torrent};
+use lanfirst_core::link::Identity;
+use lanfirst_core::member::{Action, BUFFER_SIZE, Config, Event, Member, Slot, read_link};
+use lanfirst_core::{ConnId, GroupKeys, Id, Instant};
 use semihosting::println;
+use static_cell::{ConstStaticCell, StaticCell};
 
-use crate::board::{Input, MAX_PACKET, Module, PORT, Provision, random};
-use crate::neighbour::Neighbour;
+use crate::board::{Board, Flash, Provision};
+use crate::network::Network;
 
-/// How long a connected neighbour may be silent.
-const PATIENCE: Duration = Duration::from_secs(20);
-const ANNOUNCE_INTERVAL: Duration = Duration::from_secs(3 * 60);
-/// How often the device announces while it waits for a Ping.
-const PING_INTERVAL: Duration = Duration::from_secs(1);
+const LINKS: usize = 3;
+const MAX_PIECES: usize = 10_000;
 
-#[derive(Debug, thiserror::Error)]
-enum Fault {
-    #[error(transparent)]
-    Link(#[from] link::Error),
-    #[error(transparent)]
-    Rpc(#[from] kad::Malformed),
-    #[error(transparent)]
-    Wire(#[from] bt::Violation),
-    #[error(transparent)]
-    Torrent(#[from] torrent::Error),
-    #[error("the neighbour has gone")]
-    Gone,
-    #[error("the neighbour does not serve the file")]
-    NotServed,
-    #[error("the metadata is longer than its buffer; share the file with a larger --piece-size")]
-    MetadataTooLong,
-    #[error("the neighbour's bytes have the wrong hash")]
-    WrongHash,
-}
+static MEMBER: StaticCell<Member<'static, Flash>> = StaticCell::new();
+static SLOTS: ConstStaticCell<[Slot; LINKS]> = ConstStaticCell::new([Slot::EMPTY; _]);
+static BITS: ConstStaticCell<[u8; MAX_PIECES.div_ceil(8)]> = ConstStaticCell::new([0; _]);
+static SOCKETS: ConstStaticCell<[Socket; LINKS]> = ConstStaticCell::new([Socket::FREE; _]);
 
-struct Device {
-    module: Module,
-    group: GroupKeys,
-    nonce: u64,
-    now: Instant,
-    /// When the neighbour last sent anything.
-    heard: Instant,
-    validator: Validator<16>,
-    /// Stream bytes that are not used yet: part of a record, and one packet more.
-    inbox: Vec<u8, { MIN_RECORD + RECORD_OVERHEAD + MAX_PACKET }>,
+/// What the member knows one of the network's TCP sockets as.
+struct Socket {
+    conn: Option<ConnId>,
+    is_connected: bool,
+    wants_to_send: bool,
+    /// The start of a record, until the rest comes.
+    unread: [u8; BUFFER_SIZE],
+    length: usize,
 }
 
 #[cortex_m_rt::entry]
 fn main() -> ! {
-    let outcome = run();
-    match &outcome {
-        Ok(()) => println!("done"),
-        Err(fault) => println!("failed: {fault}"),
-    }
-    semihosting::process::exit(outcome.is_err().into())
-}
-
-fn run() -> Result<(), Fault> {
-    let provision = Provision::read();
-    let mut device = Device {
-        module: Module::open(),
-        group: GroupKeys::new(&provision.group_secret),
-        nonce: u64::from_ne_bytes(random()),
-        now: Instant::ZERO,
-        heard: Instant::ZERO,
-        validator: Validator::default(),
-        inbox: Vec::new(),
-    };
-    let role = device.connect();
-    let session = device.shake_hands(&Identity::new(provision.node_key), role)?;
-    println!("linked with {} as the {role:?}", session.peer);
-    device.converse(session, provision.wanted)
-}
-
-impl Device {
-    /// Returns when the TCP socket is up, whichever end has dialled.
-    fn connect(&mut self) -> Role {
-        let (mut buffer, mut announce_at) = ([0; MAX_PACKET], Instant::ZERO);
-        loop {
-            match self.module.receive(&mut buffer) {
-                (now, Input::Connected(role)) => {
-                    (self.now, self.heard) = (now, now);
-                    return role;
-                }
-                (now, Input::Datagram(from, datagram)) => self.handle_datagram(now, from, datagram),
-                (now, _) if now >= announce_at => {
-                    self.announce();
-                    announce_at = now + ANNOUNCE_INTERVAL;
-                }
-                _ => {}
-            }
+    let Board { mut clock, flash } = Board::take();
+    let (member, address, image) = start_member(flash);
+    let (network, sockets) = (Network::take(address), SOCKETS.take());
+    member.fetch(clock.now(), image);
+    loop {
+        let now = clock.now();
+        let mut is_busy = network.poll(now);
+        network.receive_datagrams(|from, datagram| member.handle_datagram(now, from, datagram));
+        for (index, socket) in sockets.iter_mut().enumerate() {
+            is_busy |= socket.receive(now, index, network, member);
+            is_busy |= socket.send(now, index, network, member);
+        }
+        if member.poll_timeout().is_some_and(|deadline| deadline <= now) {
+            member.handle_timeout(now);
+            is_busy = true;
+        }
+        while let Some(action) = member.poll_action() {
+            perform(now, action, sockets, network);
+            is_busy = true;
+        }
+        while let Some(event) = member.poll_event() {
+            report(event);
+        }
+        if !is_busy {
+            clock.sleep();
         }
     }
+}
 
-    fn handle_datagram(&mut self, now: Instant, from: SocketAddrV4, datagram: &[u8]) {
-        match self.validator.check(now, from.port(), datagram, [&self.group]) {
-            Ok(heard) if heard.announcement.nonce == self.nonce => {}
-            Ok(heard) => {
-                println!("accepted an announcement from {}", from.ip());
-                self.module.dial(SocketAddrV4::new(*from.ip(), heard.announcement.port));
-            }
-            Err(refusal) => println!("refused a datagram: {refusal}"),
+/// It is not inlined, so that the stack on which it builds the member is free again afterwards.
+#[inline(never)]
+fn start_member(flash: Flash) -> (&'static mut Member<'static, Flash>, Ipv4Addr, Id) {
+    let Provision { node_key, group_secret, address, link } = Provision::read();
+    let (image, one_off_secret) = read_link(link).unwrap_or_else(|error| panic!("the link is of no use: {error}"));
+    let (identity, group) = (Identity::new(node_key), GroupKeys::new(&one_off_secret.unwrap_or(group_secret)));
+    let (slots, bits) = (&mut SLOTS.take()[..], &mut BITS.take()[..]);
+    let member = Member::new(identity, group, Config::default(), board::random(), slots, bits, flash);
+    (MEMBER.init(member), address, image)
+}
+
+fn perform(now: Instant, action: Action, sockets: &mut [Socket], network: &mut Network) {
+    let mut sockets = sockets.iter_mut().enumerate();
+    let mut find = |conn| sockets.find(|(_, socket)| socket.conn == conn);
+    match action {
+        Action::Multicast { to, datagram } => network.multicast(now, to, &datagram),
+        Action::Dial { conn, address } => {
+            let (index, socket) = find(None).expect("there is a socket for each slot");
+            socket.conn = Some(conn);
+            network.dial(now, index, address);
+        }
+        Action::Transmit { conn } => find(Some(conn)).into_iter().for_each(|(_, socket)| socket.wants_to_send = true),
+        Action::Close { conn } => {
+            find(Some(conn)).into_iter().for_each(|(index, socket)| socket.close(now, index, network))
         }
     }
+}
 
-    /// Members answer by dialling, or with a Ping if they are linked with us already.
-    fn announce(&mut self) {
-        let message_id = u64::from_ne_bytes(random());
-        let seek = Announcement { kind: Kind::Seek, message_id, nonce: self.nonce, port: PORT, round: 1 };
-        self.module.multicast(seek.encode([&self.group], &mut [0; MAX_SIZE]));
-        println!("announced");
+fn report(event: Event) {
+    match event {
+        Event::Linked { address, .. } => println!("linked over IPv{}", if address.is_ipv4() { 4 } else { 6 }),
+        Event::Started { layout, reused } => println!("started with {reused} of {} pieces", layout.pieces()),
+        Event::Banned { offence, .. } => println!("banned a member: {offence}"),
+        Event::Damaged { piece } => println!("piece {piece} has gone bad"),
+        // A real device would now mark the image for its boot loader, and restart once its neighbours are served.
+        Event::Complete => println!("the image is whole"),
+        Event::Failed(failure) => println!("failed: {failure}"),
+        _ => {}
+    }
+}
+
+impl Socket {
+    const FREE: Self = Self { conn: None, is_connected: false, wants_to_send: false, unread: [0; _], length: 0 };
+
+    /// Tells the member what has happened to the socket. Says whether bytes have come.
+    fn receive(&mut self, now: Instant, index: usize, network: &mut Network, member: &mut Member<'_, Flash>) -> bool {
+        if let Some(remote) = network.remote(index).filter(|_| !self.is_connected) {
+            self.is_connected = true;
+            match self.conn {
+                Some(conn) => member.handle_connected(now, conn),
+                None => self.conn = member.handle_accept(now, remote),
+            }
+        }
+        let count = network.receive(index, &mut self.unread[self.length..]);
+        match (self.conn, count) {
+            (Some(conn), Some(count @ 1..)) => {
+                self.length += count;
+                let used = member.handle_stream(now, conn, &mut self.unread[..self.length]);
+                self.unread.copy_within(used..self.length, 0);
+                self.length -= used;
+                return true;
+            }
+            (Some(conn), None) => member.handle_closed(now, conn),
+            (None, _) if self.is_connected || count.is_none() => {}
+            _ => return false,
+        }
+        self.close(now, index, network);
+        false
     }
 
-    /// Not inlined, like `converse`, so that the two take turns on the stack.
+    /// Sends one record if there is one, and room for it. Says whether it has.
+    ///
+    /// It is not inlined, so that its buffer and the handshake take turns on the stack.
     #[inline(never)]
-    fn shake_hands(&mut self, identity: &Identity, role: Role) -> Result<Session, Fault> {
-        let hello = Hello::new(self.nonce, PORT);
-        let mut handshake = match role {
-            Role::Initiator => Handshake::initiator(identity, &self.group, hello, random()),
-            Role::Responder => Handshake::responder(identity, hello, random()),
+    fn send(&mut self, now: Instant, index: usize, network: &mut Network, member: &mut Member<'_, Flash>) -> bool {
+        let Some(conn) = self.conn.filter(|_| self.wants_to_send && network.room(index) >= BUFFER_SIZE) else {
+            return false;
         };
-        loop {
-            if let Some(message) = handshake.poll_transmit() {
-                self.module.send(&message);
-            }
-            if let Some(session) = handshake.poll_session() {
-                return Ok(session);
-            }
-            match handshake.handle_bytes(&self.inbox, [&self.group])? {
-                0 => self.fill_inbox()?,
-                used => _ = self.inbox.drain(..used),
-            }
-        }
+        let mut buffer = [0; BUFFER_SIZE];
+        let length = member.poll_transmit(now, conn, &mut buffer);
+        self.wants_to_send = length.inspect(|&length| network.send(index, &buffer[..length])).is_some();
+        self.wants_to_send
     }
 
-    #[inline(never)]
-    fn converse(&mut self, session: Session, wanted: Id) -> Result<(), Fault> {
-        let terms = (session.hash, session.role);
-        let link::Link { mut opener, sealer } = link::Link::portable(session);
-        let mut neighbour = Neighbour::greet(&mut self.module, terms, sealer, &self.group, wanted);
-        let mut announce_at = self.now;
-        while !neighbour.is_done() {
-            if neighbour.has_sent_the_file() && self.now >= announce_at {
-                self.announce();
-                announce_at = self.now + PING_INTERVAL;
-            }
-            let Some(opened) = opener.open(&mut self.inbox)? else {
-                self.fill_inbox()?;
-                continue;
-            };
-            for frame in link::Frames::new(&self.inbox[opened.plaintext]) {
-                neighbour.handle_frame(&mut self.module, &self.group, frame?)?;
-            }
-            self.inbox.drain(..opened.consumed);
-        }
-        neighbour.say_goodbye(&mut self.module);
-        Ok(())
-    }
-
-    /// Waits for one input. With its one socket taken, the device answers no announcement.
-    fn fill_inbox(&mut self) -> Result<(), Fault> {
-        let mut buffer = [0; MAX_PACKET];
-        let (now, input) = self.module.receive(&mut buffer);
-        self.now = now;
-        match input {
-            Input::Stream(bytes) => {
-                self.heard = now;
-                self.inbox.extend_from_slice(bytes).map_err(|_| link::Error::RecordSize.into())
-            }
-            Input::Closed => Err(Fault::Gone),
-            _ if now - self.heard > PATIENCE => Err(Fault::Gone),
-            _ => Ok(()),
-        }
+    fn close(&mut self, now: Instant, index: usize, network: &mut Network) {
+        network.close_and_listen(now, index);
+        (self.conn, self.is_connected, self.wants_to_send, self.length) = (None, false, false, 0);
     }
 }
