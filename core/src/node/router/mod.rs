@@ -28,8 +28,8 @@ use crate::{Id, Instant};
 /// [`poll_event`](Self::poll_event), and sets its timer by [`poll_timeout`](Self::poll_timeout).
 /// It may do so late, in part and in any order; that costs only time.
 ///
-/// A node never holds content. It hands out what arrives as [`Write`]s, and leaves gaps for the
-/// driver to [`Read`] into.
+/// A node never holds content. It hands out what arrives as [`Write`](super::Write)s, and leaves
+/// gaps for the driver to [`Read`](super::Read) into.
 ///
 /// ```
 /// use lanfirst_core::link::Identity;
