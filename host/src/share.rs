@@ -139,7 +139,7 @@ pub(crate) fn start(host: &Arc<Host>, share: Share) -> Result<Shared, Error> {
         info_hash: magnet.info_hash,
         link: Link::new(magnet, secret).to_string(),
         torrent,
-        path: root,
+        path: dunce::simplified(&root).into(),
         bytes: length,
         files: manifest.files.len(),
         skipped: skipped.into_iter().map(|skipped| (skipped.path, skipped.reason)).collect(),

@@ -110,7 +110,9 @@ impl State {
         let keys = self.0.holdings.keys().map_err(|error| problems.push(error.into()));
         for (key, _) in keys.unwrap_or_default() {
             match self.0.holdings.load(&key) {
-                Ok(state::Holding { path, group, length, .. }) => entries.push(Holding { path, group, length }),
+                Ok(state::Holding { path, group, length, .. }) => {
+                    entries.push(Holding { path: dunce::simplified(&path).into(), group, length })
+                }
                 Err(state::Error::Missing { .. }) => {}
                 Err(error) => problems.push(error.into()),
             }

@@ -18,9 +18,9 @@ pub fn printable(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
-/// [`printable`] for a path.
+/// [`printable`] for a path, without the `\\?\` that Windows puts before a canonical one.
 pub fn printable_path(path: &Path) -> String {
-    printable(path.as_os_str().as_encoded_bytes())
+    printable(dunce::simplified(path).as_os_str().as_encoded_bytes())
 }
 
 fn steers_layout(character: char) -> bool {

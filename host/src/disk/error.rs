@@ -19,6 +19,12 @@ pub enum Error {
         /// The target.
         path: PathBuf,
     },
+    /// A file cannot be replaced just now.
+    #[error("{} is open in another program, or is read-only; close it, and run this again", printable_path(path))]
+    InUse {
+        /// The file.
+        path: PathBuf,
+    },
     /// A path to share, or a target's parent, is not there.
     #[error("{}: no such file or folder", printable_path(path))]
     Missing {

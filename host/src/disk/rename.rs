@@ -15,7 +15,7 @@ pub(super) fn move_into_place(part: &Path, target: &Path, force: bool) -> Result
         Err(_) => {
             // All is checked first, so that a refusal leaves nothing half replaced.
             merge(part, target, &|_, to| refuse_special(to))?;
-            merge(part, target, &|from, to| replace(from, to).at(to))?;
+            merge(part, target, &|from, to| replace(from, to).map_err(|error| replacing(to, error)))?;
             platform::remove(part).at(part)
         }
         Ok(()) => Ok(()),
@@ -54,6 +54,14 @@ fn replace(from: &Path, to: &Path) -> io::Result<()> {
         platform::remove(to)?;
     }
     fs::rename(from, to)
+}
+
+/// Windows denies access to a file that is open, in the same words as to one that is not ours.
+fn replacing(path: &Path, error: io::Error) -> Error {
+    const ERROR_SHARING_VIOLATION: i32 = 32;
+    let may_be_open =
+        error.kind() == ErrorKind::PermissionDenied || error.raw_os_error() == Some(ERROR_SHARING_VIOLATION);
+    if cfg!(windows) && may_be_open { Error::InUse { path: path.into() } } else { Error::io(path, error) }
 }
 
 fn is_folder(path: &Path) -> bool {

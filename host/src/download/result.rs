@@ -137,7 +137,7 @@ fn serve(job: &Job, offers: &[Offer], running: Option<&mut Running>) -> Result<(
 fn describe(job: &Job, candidate: &Candidate, is_offered: bool) -> Done {
     let Progress { lan_bytes, origin_bytes, reused_bytes, .. } = candidate.progress;
     Done {
-        path: candidate.store.root(),
+        path: dunce::simplified(&candidate.store.root()).into(),
         bytes: candidate.store.manifest().length(),
         lan_bytes,
         origin_bytes,

@@ -13,6 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::error::{At, Error};
 use crate::disk::platform::{self, Access};
+use crate::text::printable_path;
 
 const FORMAT: u64 = 1;
 const TEMPORARY_PREFIX: &str = ".lanfirst-tmp";
@@ -31,6 +32,7 @@ pub(super) trait Entry: Serialize + DeserializeOwned {
     const MAX_LENGTH: u64 = 1 << 20;
     /// Whether a change must survive a power cut.
     const IS_DURABLE: bool = true;
+    const IS_SECRET: bool = false;
 
     /// What its file is named after, for kinds that have many entries.
     fn file_id(&self) -> Option<Id> {
@@ -235,6 +237,13 @@ fn write_temporary<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Er
     // This tells a sweep that its writer is alive. Windows would keep readers out of a locked file.
     if cfg!(unix) {
         let _ = file.as_file().try_lock();
+    }
+    // On Windows it has inherited the folder's access list. A FAT disk has none to set.
+    if cfg!(windows)
+        && T::IS_SECRET
+        && let Err(error) = platform::make_private(file.path())
+    {
+        log::warn!("other users may be able to read {}: {error}", printable_path(path));
     }
     file.as_file_mut().write_all(&json).at(path)?;
     if T::IS_DURABLE {

@@ -23,6 +23,7 @@ pub(crate) struct StoredGroup {
 
 impl Entry for StoredGroup {
     const CURE: &'static str = "restore it from a backup, or delete it and join the group again";
+    const IS_SECRET: bool = true;
 
     fn file_id(&self) -> Option<Id> {
         Some(name_id(&self.name))

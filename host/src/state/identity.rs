@@ -32,6 +32,7 @@ struct Seed {
 
 impl Entry for Seed {
     const CURE: &'static str = "restore it from a backup, or delete it to give this machine a new identity";
+    const IS_SECRET: bool = true;
 }
 
 impl Identities {

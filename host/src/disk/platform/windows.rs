@@ -3,6 +3,9 @@ use std::fs::{self, DirEntry, File, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::windows::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::process::Command;
+
+use winsafe::{TokenInfo, co};
 
 use super::access::{Access, link_in_the_way};
 
@@ -99,19 +102,32 @@ pub(crate) fn reserve(file: &File, length: u64) -> io::Result<()> {
     file.set_len(length)
 }
 
-/// The folder inherits its parent's access list, which in a profile admits only the user.
+/// The folder inherits its parent's access list, as what is staged in it must.
 pub(crate) fn create_private_folder(path: &Path) -> io::Result<()> {
     fs::create_dir(path)
 }
 
-pub(crate) fn make_private(_folder: &Path) -> io::Result<()> {
-    Ok(())
+/// Replaces the access list of a file or a folder with one that admits only this user. A folder passes it on.
+pub(crate) fn make_private(path: &Path) -> io::Result<()> {
+    let user = || {
+        let token = winsafe::HPROCESS::GetCurrentProcess().OpenProcessToken(co::TOKEN::QUERY).ok()?;
+        let TokenInfo::User(user) = token.GetTokenInformation(co::TOKEN_INFORMATION_CLASS::User).ok()? else {
+            return None;
+        };
+        winsafe::ConvertSidToStringSid(user.User.Sid()?).ok()
+    };
+    let user = user().ok_or_else(|| io::Error::other("cannot tell who the user is"))?;
+    let grant = format!("*{user}:{}F", if path.is_dir() { "(OI)(CI)" } else { "" });
+    // The system's own tool, since the call behind it takes unsafe code.
+    let tool = Path::new(&winsafe::GetSystemDirectory().map_err(io::Error::other)?).join("icacls.exe");
+    let output = Command::new(tool).arg(path).args(["/inheritance:r", "/grant:r", &grant]).output()?;
+    if output.status.success() { Ok(()) } else { Err(io::Error::other("its access list cannot be set")) }
 }
 
 /// What is moved out of a hidden folder is not hidden, so nothing needs undoing later.
 pub(crate) fn hide(folder: &Path) {
     if let Some(folder) = folder.to_str() {
-        let _ = winsafe::SetFileAttributes(folder, winsafe::co::FILE_ATTRIBUTE::HIDDEN);
+        let _ = winsafe::SetFileAttributes(folder, co::FILE_ATTRIBUTE::HIDDEN);
     }
 }
 
