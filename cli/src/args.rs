@@ -56,6 +56,13 @@ pub enum Command {
     /// Show this node's ID, interfaces, groups, neighbours, holdings and bytes saved
     #[command(after_help = "Example:\n  lanfirst status --json")]
     Status,
+    /// Say whether the firewall needs a rule to let neighbours in
+    #[command(after_help = "Example:\n  lanfirst firewall --fix")]
+    Firewall {
+        /// Add the rule, for private networks only; this asks for administrator rights
+        #[arg(long)]
+        fix: bool,
+    },
     /// List unfinished downloads
     #[command(after_help = "Example:\n  lanfirst partials --clear")]
     Partials {

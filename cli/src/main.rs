@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod console;
 mod failure;
+mod firewall;
 mod interrupt;
 mod session;
 mod settings;

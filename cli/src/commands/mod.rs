@@ -1,5 +1,6 @@
 //! One module for each kind of command.
 
+mod firewall;
 mod get;
 mod group;
 mod network;
@@ -17,6 +18,7 @@ pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
         Command::Serve => share::serve(options),
         Command::Peers => network::peers(options),
         Command::Status => network::status(options),
+        Command::Firewall { fix } => firewall::run(fix, options),
         Command::Partials { clear } => offline::partials(clear, options),
         Command::Inspect { file } => offline::inspect(&file),
         Command::AllowedFast(args) => offline::allowed_fast(&args),

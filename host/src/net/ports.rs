@@ -45,20 +45,13 @@ impl Ports {
         Ok((Self { link, bittorrent: plain.transpose()?, announce }, listeners))
     }
 
-    /// What a firewall must let in, and how to tell this system's usual one.
+    /// What a firewall must let in.
     pub(crate) fn firewall_rule(&self) -> String {
         let (first, last) = (*self.announce.start(), *self.announce.end());
         let tcp = match self.link.filter(|port| !self.announce.contains(port)) {
             Some(port) => port.to_string(),
             None => format!("{first}-{last}"),
         };
-        let how = if cfg!(windows) {
-            "allow lanfirst on private networks in Windows Defender Firewall".into()
-        } else if cfg!(target_os = "macos") {
-            "allow lanfirst under Firewall and under Local Network in System Settings".into()
-        } else {
-            format!("with ufw: `ufw allow {first}:{last}/udp; ufw allow {}/tcp`", tcp.replace('-', ":"))
-        };
-        format!("let in UDP {first}-{last} and TCP {tcp} ({how})")
+        format!("let in UDP {first}-{last} and TCP {tcp} (`lanfirst firewall` checks that)")
     }
 }
