@@ -128,6 +128,10 @@ impl World {
         match action {
             Action::Multicast { to, datagram } => self.multicast(host, to, &datagram),
             Action::Dial { conn, address } => _ = self.dial(host, Some(conn), address),
+            Action::DialTls { conn, address } => {
+                let socket = self.dial(host, Some(conn), address);
+                self.net.ends.entry(socket).and_modify(|end| end.is_tls = true);
+            }
             Action::Transmit { conn } => {
                 if let Some(&socket) = self.machines[host.0].conns.get(&conn) {
                     self.net.ends.entry(socket).and_modify(|end| end.wants_to_send = true);

@@ -38,7 +38,7 @@ pub use self::device::{Device, SimMember};
 pub use self::files::File;
 pub use self::flash::Flash;
 pub use self::fleet::{Fleet, Update};
-pub use self::net::Socket;
+pub use self::net::{Filter, Socket};
 pub use self::origin::Origin;
 pub use self::scenario::{Faults, Scenario};
 pub use self::transfers::Transfer;
@@ -68,6 +68,8 @@ pub struct Host {
     pub hears_multicast: bool,
     /// Whether its firewall lets dials in.
     pub accepts_dials: bool,
+    /// What happens to its connections, in or out, that are not TLS.
+    pub filter: Option<Filter>,
     /// Whether it damages every block that it serves.
     pub lies: bool,
 }
@@ -151,6 +153,7 @@ impl World {
             uplink: 125_000_000,
             hears_multicast: true,
             accepts_dials: true,
+            filter: None,
             lies: false,
         };
         self.net.register(id, &host);

@@ -14,11 +14,25 @@ use super::{Host, HostId, World};
 const LATENCY: Duration = Duration::from_micros(150);
 /// What a sender may have on its way before it must wait.
 const SOCKET_BUFFER: usize = 256 << 10;
+/// How a TLS client starts.
+const TLS_RECORD: [u8; 3] = [0x16, 3, 1];
 
 /// One end of a connection. Those that [`World::connect`] and [`World::accept`] give are for a
 /// test to play a peer with.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Socket(u64, bool);
+
+/// What a filter does to the bytes of a connection that is not TLS.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// It ends the connection.
+    Resets,
+    /// It drops them in silence.
+    Drops,
+    /// It answers them with a page that says no.
+    Answers,
+}
 
 impl Socket {
     fn far_end(self) -> Self {
@@ -36,6 +50,8 @@ pub(super) struct End {
     network: u32,
     /// Whether a node dialled it as a link.
     is_dialled_link: bool,
+    /// TLS is only this mark, and adds no bytes and no round trip.
+    pub(super) is_tls: bool,
     /// On their way here, with their times of arrival. An empty one is the end of the stream.
     incoming: VecDeque<(Instant, Vec<u8>)>,
     pub(super) received: Vec<u8>,
@@ -127,8 +143,14 @@ impl World {
 
     /// Sends bytes, however many are on their way.
     pub fn send(&mut self, socket: Socket, bytes: Vec<u8>) {
-        if !bytes.is_empty() {
-            self.put_on_wire(socket, bytes);
+        let plain = self.net.ends.get(&socket).filter(|end| !end.is_tls);
+        let filter = plain.and_then(|end| self.host(end.host).filter.or(self.host(end.far?.0).filter));
+        match filter {
+            _ if bytes.is_empty() => {}
+            None => self.put_on_wire(socket, bytes),
+            Some(Filter::Resets) => self.arrive(socket, self.now + LATENCY, Vec::new()),
+            Some(Filter::Drops) => {}
+            Some(Filter::Answers) => self.put_on_wire(socket.far_end(), b"HTTP/1.1 403 Forbidden\r\n\r\n".into()),
         }
     }
 
@@ -270,7 +292,7 @@ impl World {
     }
 
     fn answer_dial(&mut self, socket: Socket, target: HostId, to: SocketAddr) {
-        let Some(&End { host, conn, local, network, .. }) = self.net.ends.get(&socket) else { return };
+        let Some(&End { host, conn, local, network, is_tls, .. }) = self.net.ends.get(&socket) else { return };
         let is_reachable = self.host(target).island == self.host(host).island && self.host(target).accepts_dials;
         let Some(own) = self.interface_at(target, network, to.ip()).filter(|_| is_reachable) else { return };
         let (theirs, remote) = (scoped(own, to.ip(), to.port()), scoped(own, local.ip(), local.port()));
@@ -286,10 +308,17 @@ impl World {
             (None, None) => None,
         };
         if let Some(far_conn) = accepted {
-            let end = End { far: Some((host, local.ip())), ..End::new(target, far_conn, theirs, network, false) };
+            let end =
+                End { far: Some((host, local.ip())), is_tls, ..End::new(target, far_conn, theirs, network, false) };
             self.net.ends.insert(socket.far_end(), end);
             self.net.ends.entry(socket).and_modify(|end| end.far = Some((target, to.ip())));
             self.machines[target.0].conns.extend(far_conn.map(|conn| (conn, socket.far_end())));
+            if let Some(conn) = far_conn.filter(|_| is_tls)
+                && self.with(target, |node, now| node.handle_first_byte(now, conn, TLS_RECORD[0])) == Some(false)
+            {
+                let feed = move |world: &mut Self| world.feed(target, conn, socket.far_end(), TLS_RECORD.into());
+                self.later_on(target, 2 * LATENCY, feed);
+            }
             self.drive(target);
             self.wake(target, None);
         }
@@ -375,6 +404,7 @@ impl End {
             far: None,
             network,
             is_dialled_link,
+            is_tls: false,
             incoming: VecDeque::new(),
             received: Vec::new(),
             has_ended: false,

@@ -9,6 +9,7 @@ mod origin;
 mod privacy;
 mod puppet;
 mod scale;
+mod tls;
 mod transfer;
 mod wire;
 

@@ -73,6 +73,9 @@ pub enum Action {
     PlainDownload { transfer: TransferId },
     /// Fetch this URL; then call `handle_tracker`.
     Tracker { job: Job, url: String },
+    /// As `Dial`, and carry the connection's bytes inside TLS 1.3, whatever certificate it shows.
+    /// Call `handle_connected` once TCP is up. It comes only with [`Config::tls`](super::Config::tls).
+    DialTls { conn: ConnId, address: SocketAddr },
 }
 
 /// Which listening socket a connection came in on.

@@ -24,6 +24,8 @@ pub struct Config {
     pub i2p: Option<I2p>,
     /// Offer AES on links. Set it only where the processor has AES instructions.
     pub aes: Option<MakeAes>,
+    /// When links go inside TLS. By default never, since the driver must supply it.
+    pub tls: Tls,
     /// The ceilings on memory and sockets.
     pub limits: Limits,
 
@@ -67,6 +69,7 @@ impl Default for Config {
             bittorrent_port: None,
             i2p: None,
             aes: None,
+            tls: Tls::Never,
             limits: Limits::default(),
             multicast_v4: announce::GROUP_V4,
             multicast_v6: announce::GROUP_V6,
@@ -84,6 +87,21 @@ impl Default for Config {
             patience: None,
         }
     }
+}
+
+/// When links go inside TLS, to pass filters that allow nothing else.
+///
+/// With any but `Never`, the driver gets [`Action::DialTls`](super::Action::DialTls), and must call
+/// [`handle_first_byte`](super::Node::handle_first_byte).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Tls {
+    /// Neither dial nor accept it.
+    Never,
+    /// Dial it where the plain handshake is cut or goes unanswered, and accept both.
+    Auto,
+    /// Dial and accept nothing else.
+    Always,
 }
 
 /// A SAM 3.1 bridge.

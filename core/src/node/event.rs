@@ -82,6 +82,9 @@ pub enum Refused {
     /// The peer would pass the named field of [`Limits`](super::Limits).
     #[error("past the limit on {0}")]
     Limit(&'static str),
+    /// A link came plainly, to a node with [`Tls::Always`](super::Tls::Always).
+    #[error("a plain link, where only TLS is accepted")]
+    NotTls,
 }
 
 /// The type of an accepted message.

@@ -30,6 +30,11 @@ pub struct Socket {
 impl Socket {
     pub fn dial(cx: &mut Context, conn: ConnId, remote: SocketAddr, timeout: Duration) -> Self {
         cx.act(Action::Dial { conn, address: remote });
+        Self::dialled(cx, conn, remote, timeout)
+    }
+
+    /// For a dial that the driver has been asked for.
+    pub fn dialled(cx: &mut Context, conn: ConnId, remote: SocketAddr, timeout: Duration) -> Self {
         cx.wake_in(Timer::Socket(conn), timeout);
         Self::new(conn, remote, None)
     }

@@ -11,6 +11,8 @@ use crate::Instant;
 pub enum Timer {
     /// A connection has been silent for long, or has had its time to come up or to say goodbye.
     Socket(ConnId),
+    /// A dial has connected, and its handshake has had no answer.
+    Unanswered(ConnId),
     Discovery(DiscoveryTimer),
     /// A routing table is refreshed, and holdings are published again.
     Refresh(GroupNumber),

@@ -5,6 +5,7 @@ use alloc::vec::Vec;
 use core::net::SocketAddr;
 use core::time::Duration;
 
+use super::ways::Way;
 use crate::kad::Contact;
 use crate::link::{
     self, Aead, Ciphers, Connection, Frame, Frames, Hello, Identity, MIN_RECORD, RECORD_OVERHEAD, Received, Record,
@@ -16,6 +17,7 @@ use crate::node::notice::Notice;
 use crate::node::socket::Socket;
 use crate::node::timers::Timer;
 use crate::node::{ConnId, Refused};
+use crate::pool::Purpose;
 use crate::{Id, Instant};
 
 /// After this much silence a link is pinged.
@@ -26,10 +28,11 @@ const PING_TIMEOUT: Duration = Duration::from_secs(20);
 const FAREWELL: Duration = Duration::from_millis(100);
 
 /// Why we dialled, and the group whose key opens the handshake.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Dial {
     pub group: GroupNumber,
     pub cause: Cause,
+    pub purpose: Purpose,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -44,6 +47,7 @@ pub enum Cause {
 
 pub struct Link {
     socket: Socket,
+    way: Way,
     /// `None` until the socket has connected.
     connection: Option<Connection<Box<dyn Aead + Send>>>,
     /// Kept until the far end has proved a group.
@@ -61,9 +65,9 @@ pub struct Link {
 }
 
 impl Link {
-    pub fn new(socket: Socket, dial: Option<Dial>) -> Self {
+    pub fn new(socket: Socket, way: Way, dial: Option<Dial>) -> Self {
         let (frames, held, since, heard) = Default::default();
-        Self { socket, connection: None, dial, frames, held, since, heard, is_pinged: false, is_parting: false }
+        Self { socket, way, connection: None, dial, frames, held, since, heard, is_pinged: false, is_parting: false }
     }
 
     pub fn conn(&self) -> ConnId {
@@ -80,6 +84,24 @@ impl Link {
 
     pub fn dial(&self) -> Option<Dial> {
         self.dial
+    }
+
+    /// The dial, while its handshake has not ended.
+    pub fn pending_dial(&self) -> Option<Dial> {
+        self.dial.filter(|_| self.terms().is_none())
+    }
+
+    pub fn way(&self) -> Way {
+        self.way
+    }
+
+    /// True if this is an accepted link, and that byte opens TLS around it.
+    pub fn handle_first_byte(&mut self, cx: &Context, byte: u8) -> bool {
+        let is_tls = !self.socket.is_dialled() && self.terms().is_none() && Way::accepted(cx, byte) == Way::Tls;
+        if is_tls {
+            self.way = Way::Tls;
+        }
+        is_tls
     }
 
     /// `None` until the handshake has ended.
@@ -126,7 +148,7 @@ impl Link {
     /// The group and the nonce of the announcement that it answers, while it has not connected.
     pub fn unconnected_answer(&self) -> Option<(GroupNumber, u64)> {
         match self.dial {
-            Some(Dial { group, cause: Cause::Answer(nonce) }) if self.connection.is_none() => Some((group, nonce)),
+            Some(Dial { group, cause: Cause::Answer(nonce), .. }) if self.connection.is_none() => Some((group, nonce)),
             _ => None,
         }
     }

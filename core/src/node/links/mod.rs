@@ -2,6 +2,7 @@
 
 mod link;
 mod mux;
+mod ways;
 
 use alloc::boxed::Box;
 use alloc::collections::BTreeMap;
@@ -11,13 +12,14 @@ use core::net::SocketAddr;
 pub use self::link::Link;
 use self::link::{Cause, Dial};
 use self::mux::Mux;
+use self::ways::{UNANSWERED, Way, Ways};
 use super::context::Context;
 use super::groups::GroupNumber;
 use super::notice::Notice;
 use super::socket::{DIAL_TIMEOUT, Socket};
 use super::timers::Timer;
 use super::transfers::{Sink, Transfers};
-use super::{Action, ConnId, Event, MessageKind, Refused, TransferId, Transmit};
+use super::{Action, ConnId, Event, MessageKind, Refused, Tls, TransferId, Transmit};
 use crate::announce::Announcement;
 use crate::kad::Contact;
 use crate::link::{Frame, Frames, Identity, Received, Terms};
@@ -33,6 +35,7 @@ pub struct Links {
     identity: Identity,
     nonce: u64,
     pool: Dialled,
+    ways: Ways,
     entries: BTreeMap<ConnId, Box<Entry>>,
     /// Whether some link's use has changed since the leases were reviewed.
     needs_review: bool,
@@ -47,6 +50,8 @@ struct Entry {
     requests: u32,
     /// By [`Purpose`]. A dialled link without a lease may be closed to make room.
     leases: [Option<Lease>; 2],
+    /// The way in which its dial may still be made again.
+    other_way: Option<Way>,
 }
 
 /// What we have to some address.
@@ -60,7 +65,8 @@ pub enum Presence {
 impl Links {
     pub fn new(cx: &Context, identity: Identity, nonce: u64) -> Self {
         let pool = Pool::new(alloc::vec![Slot::EMPTY; cx.limits().dialled], cx.limits().reserved, DIAL_TIMEOUT);
-        Self { identity, nonce, pool, entries: BTreeMap::new(), needs_review: false, has_new_room: false }
+        let (ways, entries) = Default::default();
+        Self { identity, nonce, pool, ways, entries, needs_review: false, has_new_room: false }
     }
 
     pub fn get(&self, conn: ConnId) -> Option<&Link> {
@@ -89,10 +95,16 @@ impl Links {
         self.iter().filter(|link| link.address() == address).map(presence).max().unwrap_or(Presence::Absent)
     }
 
+    /// Whether the link to a member is inside TLS; or without one, whether the next would be.
+    pub fn uses_tls(&self, cx: &Context, member: Contact) -> bool {
+        let link = self.to_peer(member.id).filter(|link| link.terms().is_some());
+        link.map_or_else(|| self.ways.to(cx, member.address.ip()), Link::way) == Way::Tls
+    }
+
     /// The link to `contact`, dialled if need be. `None` means that the pool has no room yet.
     pub fn reach(&mut self, cx: &mut Context, group: GroupNumber, to: Contact, purpose: Purpose) -> Option<ConnId> {
-        let dial = Dial { group, cause: Cause::Contact(to.id) };
-        self.to_peer(to.id).map(Link::conn).or_else(|| self.dial(cx, to.address, dial, purpose))
+        let dial = Dial { group, cause: Cause::Contact(to.id), purpose };
+        self.to_peer(to.id).map(Link::conn).or_else(|| self.dial(cx, to.address, dial))
     }
 
     /// Dials the sender of an announcement, unless there is no need or no room.
@@ -109,7 +121,7 @@ impl Links {
             return None;
         }
         let answers = self.iter().filter_map(Link::dial).filter(|dial| matches!(dial.cause, Cause::Answer(_)));
-        (answers.count() < MAX_ANSWERS).then(|| self.dial(cx, at, Dial { group, cause }, Purpose::Rpc))?
+        (answers.count() < MAX_ANSWERS).then(|| self.dial(cx, at, Dial { group, cause, purpose: Purpose::Rpc }))?
     }
 
     /// The member of `group` at an address if we have a link to it, which is otherwise dialled.
@@ -117,15 +129,15 @@ impl Links {
         let known =
             self.iter().find(|link| link.address() == address && link.has_proved(group)).and_then(Link::contact);
         if known.is_none() && !self.is_dialling(address, Cause::Introduction) {
-            self.dial(cx, address, Dial { group, cause: Cause::Introduction }, Purpose::Rpc);
+            self.dial(cx, address, Dial { group, cause: Cause::Introduction, purpose: Purpose::Rpc });
         }
         known
     }
 
     pub fn accept(&mut self, cx: &mut Context, socket: Socket) {
-        let mut link = Link::new(socket, None);
+        let mut link = Link::new(socket, Way::Plain, None);
         link.start(cx, &self.identity, self.nonce);
-        self.insert(link, [None, None]);
+        self.insert(link, [None, None], None);
     }
 
     pub fn join(&mut self, cx: &mut Context, group: GroupNumber) {
@@ -152,7 +164,15 @@ impl Links {
     }
 
     pub fn close(&mut self, cx: &mut Context, conn: ConnId) -> Option<Link> {
-        self.handle_closed(cx, conn).inspect(|_| cx.act(Action::Close { conn }))
+        self.remove(cx, conn).inspect(|_| cx.act(Action::Close { conn }))
+    }
+
+    /// Closes a link that has failed by no choice of ours.
+    pub fn abort(&mut self, cx: &mut Context, conn: ConnId) {
+        if self.entries.contains_key(&conn) {
+            cx.act(Action::Close { conn });
+            self.handle_closed(cx, conn);
+        }
     }
 
     /// Asks a member for a download, if that still wants more peers.
@@ -206,35 +226,45 @@ impl Links {
     }
 
     pub fn handle_connected(&mut self, cx: &mut Context, conn: ConnId, local: SocketAddr) {
-        let Some(link) = self.entries.get_mut(&conn).map(|entry| &mut entry.link) else { return };
-        if link.socket_mut().handle_connected(cx, local) && !link.start(cx, &self.identity, self.nonce) {
+        let Some(entry) = self.entries.get_mut(&conn) else { return };
+        if !entry.link.socket_mut().handle_connected(cx, local) {
+            return;
+        }
+        if !entry.link.start(cx, &self.identity, self.nonce) {
             self.close(cx, conn);
+        } else if entry.other_way.is_some() {
+            cx.wake_in(Timer::Unanswered(conn), UNANSWERED);
         }
     }
 
-    pub fn handle_closed(&mut self, cx: &mut Context, conn: ConnId) -> Option<Link> {
-        let Entry { link, mux, .. } = *self.entries.remove(&conn)?;
-        cx.cancel(Timer::Socket(conn));
-        self.pool.handle_closed(&conn);
-        self.has_new_room = true;
-        mux.open().for_each(|transfer| cx.notice(Notice::ChannelLost(conn, transfer)));
-        let was_connected = link.socket().local().is_some();
-        if let Some(Dial { group, cause }) = link.dial().filter(|_| link.terms().is_none()) {
-            cx.count(|it| &mut it.failed_dials);
-            match cause {
-                Cause::Contact(id) if !was_connected => cx.notice(Notice::ContactLost(id, Some(link.address()))),
-                Cause::Answer(nonce) if !was_connected => cx.notice(Notice::AnswerFailed { conn, group, nonce }),
-                _ => {}
-            }
+    /// Dials the other way beside a handshake that has had no answer, as soon as the pool has room.
+    pub fn handle_unanswered(&mut self, cx: &mut Context, conn: ConnId) {
+        let Some(entry) = self.entries.get(&conn) else { return };
+        let Some((dial, way)) = entry.link.pending_dial().zip(entry.other_way) else { return };
+        if self.dial_by(cx, entry.link.address(), dial, way, None).is_some() {
+            self.entries.entry(conn).and_modify(|entry| entry.other_way = None);
+        } else {
+            cx.wake_in(Timer::Unanswered(conn), UNANSWERED);
         }
-        // A link that had got through may have lost to a duplicate, or have been evicted.
-        cx.notice(Notice::RequestsLost { conn, may_retry: was_connected });
-        Some(link)
+    }
+
+    /// A handshake of ours that was cut leaves its work to the dial that goes the other way.
+    pub fn handle_closed(&mut self, cx: &mut Context, conn: ConnId) {
+        let other_way = self.entries.get(&conn).and_then(|entry| entry.other_way);
+        let Some(link) = self.remove(cx, conn) else { return };
+        let Some(dial) = link.pending_dial() else { return };
+        let heir = match other_way.filter(|_| link.socket().local().is_some()) {
+            Some(way) => self.dial_by(cx, link.address(), dial, way, None),
+            None => self.pending(link.address(), dial),
+        };
+        if let Some(heir) = heir.and_then(|heir| self.get_mut(heir)) {
+            heir.inherit(cx, link);
+        }
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context, conn: ConnId) {
         if self.get_mut(conn).is_some_and(|link| !link.handle_timeout(cx)) {
-            self.close(cx, conn);
+            self.abort(cx, conn);
         }
     }
 
@@ -247,6 +277,9 @@ impl Links {
         bytes: &'a mut [u8],
     ) -> Result<(usize, Frames<'a>), Refused> {
         let Some(link) = self.get_mut(conn) else { return Ok((0, Frames::new(&[]))) };
+        if link.way() == Way::Plain && cx.config().tls == Tls::Always {
+            return Err(Refused::NotTls);
+        }
         let (used, received) = link.receive(cx, bytes).map_err(Refused::Link)?;
         match received {
             Received::Record(frames) => {
@@ -317,25 +350,65 @@ impl Links {
         self.iter().any(|link| link.address() == address && link.dial().is_some_and(|dial| dial.cause == cause))
     }
 
-    fn dial(&mut self, cx: &mut Context, address: SocketAddr, dial: Dial, purpose: Purpose) -> Option<ConnId> {
+    /// The link on which this dial's handshake is still under way.
+    fn pending(&self, address: SocketAddr, dial: Dial) -> Option<ConnId> {
+        self.iter().find(|link| link.address() == address && link.pending_dial() == Some(dial)).map(Link::conn)
+    }
+
+    fn dial(&mut self, cx: &mut Context, address: SocketAddr, dial: Dial) -> Option<ConnId> {
+        let way = self.ways.to(cx, address.ip());
+        self.dial_by(cx, address, dial, way, way.other(cx))
+    }
+
+    fn dial_by(
+        &mut self,
+        cx: &mut Context,
+        address: SocketAddr,
+        dial: Dial,
+        way: Way,
+        other_way: Option<Way>,
+    ) -> Option<ConnId> {
         let conn = ConnId(cx.serial());
-        let grant = self.pool.acquire(cx.now(), conn, purpose)?;
+        let grant = self.pool.acquire(cx.now(), conn, dial.purpose)?;
         if let Some(evicted) = grant.evicted {
             self.close(cx, evicted);
         }
         cx.count(|it| &mut it.dials);
         let mut leases = [None, None];
-        leases[purpose as usize] = Some(grant.lease);
-        self.insert(Link::new(Socket::dial(cx, conn, address, DIAL_TIMEOUT), Some(dial)), leases);
+        leases[dial.purpose as usize] = Some(grant.lease);
+        cx.act(if way == Way::Tls { Action::DialTls { conn, address } } else { Action::Dial { conn, address } });
+        self.insert(Link::new(Socket::dialled(cx, conn, address, DIAL_TIMEOUT), way, Some(dial)), leases, other_way);
         Some(conn)
     }
 
-    fn insert(&mut self, link: Link, leases: [Option<Lease>; 2]) {
-        self.entries.insert(link.conn(), Box::new(Entry { link, mux: Mux::default(), requests: 0, leases }));
+    fn insert(&mut self, link: Link, leases: [Option<Lease>; 2], other_way: Option<Way>) {
+        self.entries.insert(link.conn(), Box::new(Entry { link, mux: Mux::default(), requests: 0, leases, other_way }));
+    }
+
+    fn remove(&mut self, cx: &mut Context, conn: ConnId) -> Option<Link> {
+        let Entry { link, mux, .. } = *self.entries.remove(&conn)?;
+        cx.cancel(Timer::Socket(conn));
+        cx.cancel(Timer::Unanswered(conn));
+        self.pool.handle_closed(&conn);
+        self.has_new_room = true;
+        mux.open().for_each(|transfer| cx.notice(Notice::ChannelLost(conn, transfer)));
+        let was_connected = link.socket().local().is_some();
+        if let Some(Dial { group, cause, .. }) = link.pending_dial() {
+            cx.count(|it| &mut it.failed_dials);
+            match cause {
+                Cause::Contact(id) if !was_connected => cx.notice(Notice::ContactLost(id, Some(link.address()))),
+                Cause::Answer(nonce) if !was_connected => cx.notice(Notice::AnswerFailed { conn, group, nonce }),
+                _ => {}
+            }
+        }
+        // A link that had got through may have lost to a duplicate, or have been evicted.
+        cx.notice(Notice::RequestsLost { conn, may_retry: was_connected });
+        Some(link)
     }
 
     fn handle_established(&mut self, cx: &mut Context, conn: ConnId, terms: Terms) {
         self.pool.handle_connected(&conn);
+        self.settle_way(cx, conn);
         let Some(link) = self.get_mut(conn) else { return };
         let address = link.address();
         if let Some(Dial { cause: Cause::Contact(expected), .. }) = link.dial()
@@ -354,6 +427,18 @@ impl Links {
         }
         self.close_duplicate(cx, conn, &terms);
         self.limit_accepted(cx, conn);
+    }
+
+    /// The first of a dial's two ways to get through is kept, and remembered.
+    fn settle_way(&mut self, cx: &mut Context, conn: ConnId) {
+        let Some((link, dial)) = self.get(conn).and_then(|link| Some((link, link.dial()?))) else { return };
+        let (address, way) = (link.address(), link.way());
+        cx.cancel(Timer::Unanswered(conn));
+        self.ways.learn(cx, address.ip(), way);
+        let loser = self.pending(address, dial).and_then(|loser| self.close(cx, loser));
+        if let Some((loser, winner)) = loser.zip(self.get_mut(conn)) {
+            winner.inherit(cx, loser);
+        }
     }
 
     fn close_duplicate(&mut self, cx: &mut Context, new: ConnId, terms: &Terms) {

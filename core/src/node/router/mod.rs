@@ -164,6 +164,7 @@ impl Node {
             Timer::Socket(conn) if links.get(conn).is_some() => links.handle_timeout(cx, conn),
             _ if *life != Life::Running => {}
             Timer::Socket(conn) => strangers.handle_timeout(cx, conn, transfers),
+            Timer::Unanswered(conn) => links.handle_unanswered(cx, conn),
             Timer::Discovery(timer) => discovery.handle_timer(cx, links, timer),
             Timer::Refresh(group) => dht.handle_refresh(cx, transfers.catalog(), group),
             Timer::Kademlia => dht.handle_timeout(cx, links),
@@ -284,7 +285,8 @@ impl Node {
         if let Some((socket, cx)) = self.socket(conn) {
             debug!("refusing {:?}: {:?}", socket.remote(), reason);
             cx.report_refusal(socket.remote(), reason);
-            self.close(conn);
+            self.links.abort(&mut self.cx, conn);
+            self.strangers.close(&mut self.cx, conn);
         }
     }
 

@@ -50,6 +50,11 @@ impl Node {
         self.cx.groups().number(group).into_iter().flat_map(|group| self.dht.contacts(group))
     }
 
+    /// Whether the link to a member is inside TLS; or without one, whether the next would be.
+    pub fn uses_tls(&self, member: Contact) -> bool {
+        self.links.uses_tls(&self.cx, member)
+    }
+
     /// Sends one of the embedder's own messages, of a `kind` from 0 to 127, dialling the member if
     /// need be. It is lost if the link fails. The member gets it as [`Event::Message`].
     pub fn send_message(&mut self, now: Instant, peer: Id, group: Id, kind: u8, payload: &[u8]) -> Result<(), Error> {
@@ -146,6 +151,14 @@ impl Node {
             }
             Some(conn)
         })
+    }
+
+    /// Shows the first byte of an accepted connection, without taking it. True means that it opens
+    /// TLS: the driver answers as a server, with any certificate, and passes on what is inside.
+    ///
+    /// Only a driver that sets [`Config::tls`](crate::node::Config::tls) needs it.
+    pub fn handle_first_byte(&mut self, now: Instant, conn: ConnId, byte: u8) -> bool {
+        self.step(now, |node| node.links.get_mut(conn).is_some_and(|link| link.handle_first_byte(&node.cx, byte)))
     }
 
     /// An [`Action::Dial`](crate::node::Action::Dial) has connected.
