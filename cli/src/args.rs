@@ -227,6 +227,10 @@ pub struct Options {
     /// Dial this member, where multicast is dropped
     #[arg(long, global = true, value_name = "HOST[:PORT]", help_heading = "Network")]
     pub peer: Vec<String>,
+    /// Whether links go inside TLS; auto does so where a filter allows nothing else
+    #[arg(long, global = true, value_enum, value_name = "WHEN", default_value_t = Tls::Auto)]
+    #[arg(ignore_case = true, help_heading = "Network")]
+    pub tls: Tls,
     /// How many peers are unchoked at once; 0 keeps everyone choked [default: 16]
     #[arg(long, global = true, value_name = "N", help_heading = "Network")]
     pub upload_slots: Option<usize>,
@@ -290,4 +294,11 @@ mod tests {
             commands.extend(command.get_subcommands().cloned());
         }
     }
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Tls {
+    Auto,
+    Always,
+    Never,
 }

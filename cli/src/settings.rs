@@ -2,11 +2,11 @@
 
 use std::env;
 
-use lanfirst_core::bt;
+use lanfirst_core::{bt, node};
 use lanfirst_host::text::printable;
 use lanfirst_host::{BitTorrent, Config, Error, I2p, Invite, State, Swarm};
 
-use crate::args::{FastCheck, Options};
+use crate::args::{FastCheck, Options, Tls};
 use crate::console::console;
 
 const GROUP_VARIABLE: &str = "LANFIRST_GROUP";
@@ -23,6 +23,11 @@ impl Options {
         config.interfaces = self.interface.iter().map(|name| name.trim().into()).collect();
         config.port = self.port;
         config.peers.clone_from(&self.peer);
+        config.node.tls = match self.tls {
+            Tls::Auto => node::Tls::Auto,
+            Tls::Always => node::Tls::Always,
+            Tls::Never => node::Tls::Never,
+        };
         config.node.upload_slots = self.upload_slots.unwrap_or(config.node.upload_slots);
         config.node.fast_check = self.allowed_fast_check.map(|check| match check {
             FastCheck::Off => bt::FastCheck::Off,
@@ -91,6 +96,7 @@ impl Options {
             (self.i2p && self.lsd, "--i2p is used alone; leave out --lsd"),
             (self.i2p && !self.peer.is_empty(), "--i2p is used alone; leave out --peer"),
             (self.i2p && self.group.is_some(), "--i2p is used alone; leave out --group"),
+            (self.i2p && self.tls == Tls::Always, "--i2p is used alone; leave out --tls"),
             (!self.i2p && self.sam.is_some(), "--sam needs --i2p; add that"),
             (!self.i2p && !self.i2p_option.is_empty(), "--i2p-option needs --i2p; add that"),
             (!self.bittorrent && self.lsd, "--lsd finds plain BitTorrent peers; add --bittorrent"),

@@ -10,7 +10,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use http_server::{File, HttpServer};
-use lanfirst_host::{Client, Config, Done, Error, Event, Get, Id, Invite, MessageKind, OriginReason, Share};
+use lanfirst_host::{Client, Config, Done, Error, Event, Get, Id, Invite, MessageKind, OriginReason, Share, Tls};
 use tempfile::TempDir;
 
 type Start = fn(Config) -> Result<Client, Error>;
@@ -26,10 +26,11 @@ struct Pair {
 }
 
 impl Pair {
-    fn start(first: Start, second: Start) -> Self {
+    fn start(first: Start, second: Start, tls: Tls) -> Self {
         let folder = tempfile::tempdir().unwrap();
         let alice = first(Config::loopback(folder.path().join("alice"))).unwrap();
         let mut config = Config::loopback(folder.path().join("bob"));
+        config.node.tls = tls;
         config.peers.push(format!("127.0.0.1:{}", alice.status().port.unwrap()));
         Self { bob: second(config).unwrap(), alice, folder }
     }
@@ -180,16 +181,17 @@ fn custom_messages_reach_their_handler_or_the_events(pair: Pair) {
 
 macro_rules! in_every_pairing {
     ($($case:ident),* $(,)?) => {
-        in_every_pairing!(@ smol_to_smol, lanfirst_smol, lanfirst_smol, $($case),*);
-        in_every_pairing!(@ smol_to_std, lanfirst_smol, lanfirst_std, $($case),*);
-        in_every_pairing!(@ std_to_smol, lanfirst_std, lanfirst_smol, $($case),*);
-        in_every_pairing!(@ std_to_std, lanfirst_std, lanfirst_std, $($case),*);
+        in_every_pairing!(@ smol_to_smol, lanfirst_smol, lanfirst_smol, Auto, $($case),*);
+        in_every_pairing!(@ smol_to_std, lanfirst_smol, lanfirst_std, Auto, $($case),*);
+        in_every_pairing!(@ std_to_smol, lanfirst_std, lanfirst_smol, Auto, $($case),*);
+        in_every_pairing!(@ std_to_std, lanfirst_std, lanfirst_std, Auto, $($case),*);
+        in_every_pairing!(@ through_tls, lanfirst_smol, lanfirst_std, Always, $($case),*);
     };
-    (@ $pairing:ident, $alice:ident, $bob:ident, $($case:ident),*) => {
+    (@ $pairing:ident, $alice:ident, $bob:ident, $tls:ident, $($case:ident),*) => {
         mod $pairing {$(
             #[test]
             fn $case() {
-                super::$case(super::Pair::start($alice::start, $bob::start));
+                super::$case(super::Pair::start($alice::start, $bob::start, super::Tls::$tls));
             }
         )*}
     };

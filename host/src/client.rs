@@ -40,6 +40,8 @@ pub struct Peer {
     pub address: SocketAddr,
     /// The groups that it shares with us.
     pub groups: Vec<Group>,
+    /// Whether the link to it is inside TLS; or without one, whether the next would be.
+    pub tls: bool,
 }
 
 /// What a client is doing on the network.
@@ -127,7 +129,8 @@ impl Client {
         let mut peers = BTreeMap::new();
         for group in self.groups() {
             for contact in self.engine().read(|node| node.contacts(group.id).collect::<Vec<_>>()) {
-                let peer = Peer { id: contact.id, address: contact.address, groups: Vec::new() };
+                let tls = self.engine().read(|node| node.uses_tls(contact));
+                let peer = Peer { id: contact.id, address: contact.address, groups: Vec::new(), tls };
                 peers.entry(contact.id).or_insert(peer).groups.push(group.clone());
             }
         }

@@ -30,7 +30,7 @@ pub struct Config {
     /// How many bytes a download must leave free on its file system.
     pub keep_free: u64,
     /// The protocol's own settings. Its ports, cipher and bridge are filled in at the start.
-    /// A `patience` above 15 s holds for origins too.
+    /// A `patience` above 15 s holds for origins too. Here `tls` is `Auto` by default.
     pub node: node::Config,
 }
 
@@ -73,6 +73,8 @@ impl Config {
 
 impl Default for Config {
     fn default() -> Self {
+        let mut node = node::Config::default();
+        node.tls = node::Tls::Auto;
         Self {
             state_dir: None,
             interfaces: Vec::new(),
@@ -82,7 +84,7 @@ impl Default for Config {
             bittorrent: None,
             i2p: None,
             keep_free: Staging::DEFAULT_KEEP_FREE,
-            node: node::Config::default(),
+            node,
         }
     }
 }

@@ -11,7 +11,7 @@ use lanfirst_core::{Instant, link};
 
 use crate::config::Config;
 use crate::engine::{Engine, Inboxes, Reporter};
-use crate::error::{Error, cannot};
+use crate::error::{Error, bad_argument, cannot};
 use crate::event::{Event, Events};
 use crate::http::{self, Environment};
 use crate::library::{Keeper, Library};
@@ -169,6 +169,9 @@ fn new_node(config: &Config, ports: &Ports, scope: &Scope, identity: Option<&Ide
     #[cfg(feature = "ring")]
     {
         settings.aes = settings.aes.or_else(crate::cipher::hardware_aes);
+    }
+    if !cfg!(feature = "http") && std::mem::replace(&mut settings.tls, node::Tls::Never) == node::Tls::Always {
+        return Err(bad_argument("this build has no TLS; build it with the `http` feature"));
     }
     let fresh = || random().map_err(cannot("get randomness"));
     let key = identity.map_or_else(fresh, |identity| Ok(identity.secret_key))?;

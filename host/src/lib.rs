@@ -42,7 +42,7 @@ pub mod api {
     pub use lanfirst_core;
     pub use lanfirst_core::Id;
     pub use lanfirst_core::invite::Invite;
-    pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source};
+    pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source, Tls};
 
     pub use crate::client::{Client, Peer, Status};
     pub use crate::config::{BitTorrent, Config, I2p, Swarm};

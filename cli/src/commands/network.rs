@@ -7,7 +7,7 @@ use lanfirst_host::text::{printable, printable_path};
 use lanfirst_host::{Error, Id, InterfaceStatus, Invite, Peer, Status};
 use serde_json::{Value, json};
 
-use crate::args::Options;
+use crate::args::{Options, Tls};
 use crate::console::{bytes, console, count};
 use crate::session::Session;
 
@@ -114,6 +114,8 @@ fn diagnose(status: &Status, options: &Options) -> Vec<String> {
         (counters.failed_dials > 0 && !options.peer.is_empty(), "is the --peer address right, with its port?".into()),
         (true, "is `lanfirst serve`, `share` or `get --stay` running on the other machine, in this group?".into()),
         (true, format!("does each firewall {}?", status.firewall_rule)),
+        (options.tls == Tls::Never, "a filter may allow only TLS: leave out --tls never".into()),
+        (options.tls == Tls::Always, "the other machine may not accept TLS: leave out --tls always".into()),
         (counters.accepted == 0, "if the network drops multicast, as guest Wi-Fi may, add --peer HOST".into()),
     ];
     lines.push("To check:".into());
@@ -138,9 +140,11 @@ fn group_names(peer: &Peer) -> Vec<&str> {
 
 fn peer_line(peer: &Peer, own_id: Id) -> String {
     let whose = if peer.id == own_id { "  (this machine)" } else { "" };
-    format!("{}  {}  {}{whose}", peer.id, peer.address, printable(group_names(peer).join(", ")))
+    let way = if peer.tls { "  (through TLS)" } else { "" };
+    format!("{}  {}  {}{way}{whose}", peer.id, peer.address, printable(group_names(peer).join(", ")))
 }
 
 fn peer_object(peer: &Peer) -> Value {
-    json!({"event": "peer", "id": peer.id.to_string(), "address": peer.address.to_string(), "groups": group_names(peer)})
+    let (id, address) = (peer.id.to_string(), peer.address.to_string());
+    json!({"event": "peer", "id": id, "address": address, "groups": group_names(peer), "tls": peer.tls})
 }

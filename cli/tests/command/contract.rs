@@ -176,6 +176,7 @@ fn the_events_of_a_transfer_keep_their_keys() {
 
     let peer = bob.run(&["peers", "--json", "--peer", &holder.address]).ok().event("peer");
     has(&peer, "id:text address:text groups:list");
+    assert_eq!(peer["tls"], false);
     let status = bob.run(&["status", "--json", "--peer", &holder.address]).ok().event("status");
     has(&status, "id:text state_dir:text interfaces:list groups:list neighbours:list holdings:list");
     has(&status, "lan_bytes:number origin_bytes:number");

@@ -123,6 +123,16 @@ class Lan:
         process.line("READY")
         return process
 
+    def tls_filter(self, host: int, mode: str) -> Process:
+        """Puts `tls_filter.py` in the way of the links that a host dials."""
+        pem = self.folder / "filter.pem"
+        if not pem.exists():
+            request = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=filter"
+            self.run(host, *request.split(), "-keyout", pem, "-out", pem)
+        process = self.start(host, sys.executable, "-u", HERE / "tls_filter.py", mode, pem)
+        process.line("READY")
+        return process
+
     def bytes_sent(self, host: int) -> int:
         """What the host's eth0 has sent, by the kernel's count."""
         return int(self.run(host, "cat", "/sys/class/net/eth0/statistics/tx_bytes"))

@@ -64,7 +64,11 @@ pub(crate) struct Inboxes {
 /// What the node asks of the network.
 pub(crate) enum Command {
     Multicast(SocketAddr, Vec<u8>),
-    Dial(Arc<Connection>, SocketAddr),
+    Dial {
+        connection: Arc<Connection>,
+        address: SocketAddr,
+        is_tls: bool,
+    },
     /// It may be our goodbye, which a stop must give a moment.
     Tracker(Job, String, Busy),
 }
@@ -297,7 +301,10 @@ impl Engine {
             Action::Transmit { conn } => return locked.connections.get(conn),
             Action::Close { conn } => locked.connections.close(now, conn),
             Action::Multicast { to, datagram } => command(Command::Multicast(to, datagram)),
-            Action::Dial { conn, address } => command(Command::Dial(locked.connections.add(conn), address)),
+            Action::Dial { conn, address } | Action::DialTls { conn, address } => {
+                let is_tls = matches!(action, Action::DialTls { .. });
+                command(Command::Dial { connection: locked.connections.add(conn), address, is_tls });
+            }
             Action::Tracker { job, url } => command(Command::Tracker(job, url, self.lifecycle.busy())),
             Action::Verify { job, piece, range } => match locked.transfers.storage(job.transfer()) {
                 Some(storage) => self.verify(storage, job, piece, range),

@@ -88,8 +88,8 @@ impl Network {
         while let Ok(command) = commands.recv().await {
             match command {
                 Command::Multicast(to, datagram) => self.multicast.send(to, &datagram),
-                Command::Dial(connection, address) => {
-                    let dial = Dial::new(self.engine.clone(), self.scope.clone(), connection, address);
+                Command::Dial { connection, address, is_tls } => {
+                    let dial = Dial::new(self.engine.clone(), self.scope.clone(), connection, address, is_tls);
                     if self.scope.permits_remote(address.ip()) {
                         self.runtime.dial(dial);
                     }

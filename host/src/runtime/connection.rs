@@ -2,8 +2,9 @@
 
 use std::mem;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::tunnel::Tunnel;
 use crate::engine::{Busy, Connection, Engine, PendingRead};
 use crate::net::{self, Scope};
 use crate::sync::Signal;
@@ -19,6 +20,7 @@ pub struct Dial {
     scope: Arc<Scope>,
     connection: Arc<Connection>,
     address: SocketAddr,
+    is_tls: bool,
     is_connected: bool,
 }
 
@@ -30,6 +32,10 @@ pub struct Inlet {
     /// What is received and not yet consumed lies between these two.
     start: usize,
     end: usize,
+    tunnel: Arc<OnceLock<Tunnel>>,
+    /// With a tunnel, this is read into, and what it carries goes to `buffer`.
+    wrapped: Vec<u8>,
+    awaits_first_byte: bool,
 }
 
 /// Where a connection's bytes come from. Drop it at [`Step::Close`], or on an error.
@@ -40,6 +46,9 @@ pub struct Outlet {
     buffer: Vec<u8>,
     filled: usize,
     pending: Option<PendingRead>,
+    tunnel: Arc<OnceLock<Tunnel>>,
+    /// With a tunnel, this is what is sent. It too is empty while there is nothing to send.
+    wrapped: Vec<u8>,
     _busy: Busy,
 }
 
@@ -60,13 +69,23 @@ pub enum Step {
 pub(super) fn split(
     engine: &Arc<Engine>,
     connection: Arc<Connection>,
+    tunnel: Option<Tunnel>,
     shutdown: impl Fn() + Send + Sync + 'static,
 ) -> (Inlet, Outlet) {
     connection.attach(shutdown);
-    let buffer = vec![0; FIRST_INLET_SIZE];
-    let inlet = Inlet { engine: engine.clone(), connection: connection.clone(), buffer, start: 0, end: 0 };
-    let _busy = engine.lifecycle.busy();
-    (inlet, Outlet { engine: engine.clone(), connection, buffer: Vec::new(), filled: 0, pending: None, _busy })
+    let tunnel = Arc::new(tunnel.map_or_else(OnceLock::new, OnceLock::from));
+    let inlet = Inlet {
+        engine: engine.clone(),
+        connection: connection.clone(),
+        buffer: vec![0; FIRST_INLET_SIZE],
+        start: 0,
+        end: 0,
+        tunnel: tunnel.clone(),
+        wrapped: tunnel.get().map_or_else(Vec::new, |_| vec![0; FIRST_INLET_SIZE]),
+        awaits_first_byte: tunnel.get().is_none(),
+    };
+    let (buffer, wrapped, _busy) = (Vec::new(), Vec::new(), engine.lifecycle.busy());
+    (inlet, Outlet { engine: engine.clone(), connection, buffer, filled: 0, pending: None, tunnel, wrapped, _busy })
 }
 
 impl Dial {
@@ -75,8 +94,9 @@ impl Dial {
         scope: Arc<Scope>,
         connection: Arc<Connection>,
         address: SocketAddr,
+        is_tls: bool,
     ) -> Self {
-        Self { engine, scope, connection, address, is_connected: false }
+        Self { engine, scope, connection, address, is_tls, is_connected: false }
     }
 
     /// Where to connect.
@@ -103,9 +123,10 @@ impl Dial {
         if self.connection.is_closed() || !self.scope.permits_local(local.ip()) {
             return None;
         }
+        let tunnel = if self.is_tls { Some(Tunnel::client(self.address.ip())?) } else { None };
         self.is_connected = true;
         self.engine.with(|node, now| node.handle_connected(now, self.connection.id(), local));
-        Some(split(&self.engine, self.connection.clone(), shutdown))
+        Some(split(&self.engine, self.connection.clone(), tunnel, shutdown))
     }
 }
 
@@ -120,11 +141,40 @@ impl Drop for Dial {
 impl Inlet {
     /// The room to read into. It is never empty.
     pub fn room(&mut self) -> &mut [u8] {
-        &mut self.buffer[self.end..]
+        if self.wrapped.is_empty() { &mut self.buffer[self.end..] } else { &mut self.wrapped }
     }
 
     /// Takes the first `length` bytes of the room.
     pub fn received(&mut self, length: usize) {
+        if length > 0
+            && mem::take(&mut self.awaits_first_byte)
+            && self.engine.with(|node, now| node.handle_first_byte(now, self.connection.id(), self.buffer[0]))
+        {
+            let Some(tunnel) = Tunnel::server() else { return self.engine.disconnect(&self.connection) };
+            self.tunnel.get_or_init(|| tunnel);
+            self.wrapped = self.buffer.clone();
+        }
+        if self.wrapped.is_empty() { self.pass_on(length) } else { self.pass_through_tunnel(length) }
+    }
+
+    fn pass_through_tunnel(&mut self, length: usize) {
+        let shared = self.tunnel.clone();
+        let Some(tunnel) = shared.get() else { return };
+        let mut wrapped = mem::take(&mut self.wrapped);
+        let mut rest = &wrapped[..length];
+        while let length @ 1.. = tunnel.open(&mut rest, &mut self.buffer[self.end..]) {
+            self.pass_on(length);
+        }
+        if tunnel.needs_writer() {
+            self.connection.ready().raise();
+        }
+        // It grows with what gets through to the node, so a handshake alone earns no more room.
+        wrapped.resize(self.buffer.len(), 0);
+        self.wrapped = wrapped;
+    }
+
+    /// Gives the node the `length` new bytes in `buffer`.
+    fn pass_on(&mut self, length: usize) {
         self.end += length;
         let was_full = self.end == self.buffer.len();
         self.start += self.engine.receive(self.connection.id(), &mut self.buffer[self.start..self.end]);
@@ -151,7 +201,8 @@ impl Drop for Inlet {
 impl Outlet {
     /// Says what to do next.
     pub fn poll(&mut self) -> Step {
-        if self.filled == 0 && self.pending.is_none() && !self.connection.is_closed() {
+        let is_closed = self.connection.is_closed() || self.tunnel.get().is_some_and(Tunnel::has_ended);
+        if self.filled == 0 && self.pending.is_none() && !is_closed {
             if self.buffer.is_empty() {
                 self.buffer = self.engine.batches.take(BATCH * self.engine.record_size);
             }
@@ -159,11 +210,12 @@ impl Outlet {
         }
         if self.pending.is_some() {
             Step::Read
-        } else if self.filled > 0 {
+        } else if self.filled > 0 || self.tunnel.get().is_some_and(|tunnel| tunnel.has_own_bytes(is_closed)) {
             Step::Send
         } else {
             self.engine.batches.give(mem::take(&mut self.buffer));
-            if self.connection.is_closed() { Step::Close } else { Step::Wait }
+            self.wrapped = Vec::new();
+            if is_closed { Step::Close } else { Step::Wait }
         }
     }
 
@@ -190,7 +242,10 @@ impl Outlet {
 
     /// The bytes to send, which count as sent from now on.
     pub fn take(&mut self) -> &[u8] {
-        &self.buffer[..mem::take(&mut self.filled)]
+        let bytes = &self.buffer[..mem::take(&mut self.filled)];
+        let Some(tunnel) = self.tunnel.get() else { return bytes };
+        tunnel.seal(bytes, &mut self.wrapped);
+        &self.wrapped
     }
 
     /// Raised when [`poll`](Self::poll) has something new to say.

@@ -87,7 +87,7 @@ impl Acceptor {
         if !self.scope.permits_local(local.ip()) {
             return None;
         }
-        Some(split(&self.engine, self.engine.accept(self.listener, local, remote)?, shutdown))
+        Some(split(&self.engine, self.engine.accept(self.listener, local, remote)?, None, shutdown))
     }
 }
 
