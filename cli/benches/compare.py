@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Runs lanfirst, libtorrent and curl in turn on a LAN of network namespaces, and prints medians and ratios.
 
-It needs Linux, root, iproute2, nginx, curl, `pip install libtorrent`, and 3 GiB free in the store. It runs
+It needs Linux, root, iproute2, nftables, nginx, curl, `pip install libtorrent`, and 3 GiB free in the store. It runs
 target/release/lanfirst, or $LANFIRST. Every copy is compared with its original. Each run goes to stderr, and the
 medians to stdout. The exit status is 1 if a target is missed.
 """

@@ -42,6 +42,36 @@ def large(rig: Rig, options: Options) -> Outcome:
     return Outcome(medians, verdicts)
 
 
+def tls(rig: Rig, options: Options) -> Outcome:
+    """1 GiB on an open LAN, with each setting of --tls"""
+    original = rig.noise("large", 1024 * MIB // options.shrink)
+    settings = [(name, when) for name in RUNTIMES for when in ("never", "auto", "always")]
+    tools: Tools = {f"{name}, {when}": Lanfirst(rig, original, name, tls=when).fetch for name, when in settings}
+    medians = in_turn(options.runs, tools, warm_up=True)
+    ratios = {name: medians[f"{name}, always"]["s"] / medians[f"{name}, auto"]["s"] for name in RUNTIMES}
+    return Outcome(medians, [Verdict(f"{name}, TLS / plain, time", ratio, "<=", 1.5) for name, ratio in ratios.items()])
+
+
+def filters(rig: Rig, options: Options) -> Outcome:
+    """20 MiB through filters that allow only TLS"""
+    original, modes = rig.noise("filtered", 20 * MIB // options.shrink), ["reset", "drop", "resign"]
+    hosts = {mode: (2 * place + 1, 2 * place + 2) for place, mode in enumerate(["open", *modes])}
+    for mode in modes:
+        for host in hosts[mode]:
+            rig.lan.tls_filter(host, mode)
+
+    def fetch(mode: str) -> Figures:
+        """The holder is new each time, so that it has not learnt the way."""
+        tool = Lanfirst(rig, original, "smol", hosts[mode][:1])
+        figures = tool.fetch(hosts[mode][1])
+        tool.holders[0].stop()
+        return {"s": figures["s"]}
+
+    medians = in_turn(options.runs, {mode: partial(fetch, mode) for mode in hosts})
+    delays = {mode: medians[mode]["s"] - medians["open"]["s"] for mode in modes}
+    return Outcome(medians, [Verdict(f"{mode} - open, seconds", delay, "<=", 3) for mode, delay in delays.items()])
+
+
 def small(rig: Rig, options: Options) -> Outcome:
     """Start, discover and fetch 1 MiB"""
     tools = every_tool(rig, rig.noise("small", MIB), discovers=True)
@@ -118,4 +148,4 @@ def idle(rig: Rig, options: Options) -> Outcome:
     return Outcome(figures, verdicts)
 
 
-ROWS = [large, small, many, four, gigabit, share, idle]
+ROWS = [large, small, many, four, gigabit, share, idle, tls, filters]

@@ -28,11 +28,11 @@ class Tool(ABC):
     @abstractmethod
     def start_fetcher(self, host: int, copy: Path) -> Timed: ...
 
-    def fetch(self) -> Figures:
+    def fetch(self, host: int | None = None) -> Figures:
         copy = self.rig.folder / "copy" / self.original.name
         copy.parent.mkdir(exist_ok=True)
         cpu_before = sum(holder.cpu_seconds() for holder in self.holders)
-        fetcher = self.start_fetcher(next(self._fetchers), copy)
+        fetcher = self.start_fetcher(host or next(self._fetchers), copy)
         figures = {"s": fetcher.seconds_until(self.done)}
         figures["CPU s"] = sum(end.cpu_seconds() for end in [fetcher, *self.holders]) - cpu_before
         if self.stays:
@@ -48,16 +48,16 @@ class Lanfirst(Tool):
 
     done = '"event":"done"'
 
-    def __init__(self, rig: Rig, original: Path, runtime: str, hosts: Sequence[int] = (1,)) -> None:
+    def __init__(self, rig: Rig, original: Path, runtime: str, hosts: Sequence[int] = (1,), tls: str = "auto") -> None:
         super().__init__(rig, original)
-        self.runtime, self.group = runtime, rig.new_group()
+        self.options, self.group = ["--runtime", runtime, "--tls", tls], rig.new_group()
         for host in hosts:
-            self.holders.append(rig.lanfirst(host, "share", original, "--runtime", runtime, env=self.group))
+            self.holders.append(rig.lanfirst(host, "share", original, *self.options, env=self.group))
             self.link = json.loads(self.holders[-1].line('"event":"sharing"'))["link"]
             self.holders[-1].await_idle()
 
     def start_fetcher(self, host: int, copy: Path) -> Timed:
-        arguments: list[Word] = ["get", self.link, "-o", copy, "--stay", "--runtime", self.runtime]
+        arguments: list[Word] = ["get", self.link, "-o", copy, "--stay", *self.options]
         return self.rig.lanfirst(host, *arguments, env=self.group)
 
 
