@@ -64,6 +64,22 @@ fn an_office_with_a_filter_on_each_machine_takes_one_copy() {
 }
 
 #[test]
+fn a_newcomer_finds_the_only_holder_among_sixty_behind_silent_filters() {
+    let (mut world, file) = (World::new(8), File::random(1, MIB, PIECE));
+    let hosts: Vec<_> = (0..60).map(|_| member(&mut world, Tls::Auto, Some(Filter::Drops))).collect();
+    world.share(hosts[0], &file);
+    world.run_for(secs(30.0));
+    for _ in 0..5 {
+        let newcomer = member(&mut world, Tls::Auto, Some(Filter::Drops));
+        let download = world.fetch_link(newcomer, &file);
+        let time = finish(&mut world, &[download]);
+        assert!(time < 1.5, "{time}");
+        world.with(newcomer, |node, now| node.stop(now));
+        world.run_for(secs(5.0));
+    }
+}
+
+#[test]
 fn the_way_is_remembered_for_an_hour() {
     for filter in FILTERS {
         let mut world = World::new(2);
