@@ -91,13 +91,20 @@ def test_each_finds_the_other_and_takes_a_folder_from_it(windows, runtime):
     assert contents(Path(get(lan, 2, link, "-o", "back")["path"])) == contents(copy)
 
 
-def test_a_url_goes_through_the_group_in_both_directions(windows):
+def test_a_url_comes_through_the_group_and_then_from_its_own_copy(windows):
     lan, file = windows.lan, publish(windows.lan, 5 * MIB)
     get(lan, 2, f"{ORIGIN}/image.iso")
     serve(lan, 2)
     done = windows.get(f"{ORIGIN}/image.iso", "--tls", "always")
     assert same(done["path"], file) and done["lan_bytes"] == 5 * MIB
     assert windows.get(f"{ORIGIN}/image.iso")["reused_bytes"] == 5 * MIB
+
+
+def test_a_holder_that_speaks_only_tls_is_reached_with_no_flag(windows):
+    lan, file = windows.lan, noise(windows.lan.home(2) / "file", 5 * MIB)
+    link = share(lan, 2, file, "--tls", "always")[1]
+    assert same(windows.get(link)["path"], file)
+    assert windows.start("peers").event("peer")["tls"] is True
 
 
 def test_serve_offers_what_gets_beside_it_have_fetched(windows):
@@ -126,17 +133,27 @@ def test_https_trusts_the_systems_roots_and_no_others(windows):
 
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGINT], ids=["kill", "Ctrl-C"])
 def test_a_download_that_is_stopped_resumes(windows, sent):
-    lan, file = windows.lan, publish(windows.lan, 16 * MIB, "--mbit", 40)
+    lan, file = windows.lan, noise(windows.lan.home(1) / "image.iso", 20 * MIB)
+    origin = lan.origin(1, lan.home(1), "--mbit", 40)
     process = windows.start("get", f"{ORIGIN}/image.iso")
     wait_for(lambda: origin_bytes(lan, 1) > 7 * MIB, "it is under way")
-    second = windows.start("get", f"{ORIGIN}/image.iso")
-    assert status(second) == 2 and "another download" in second.stderr, second.stderr
+    # Wine may take longer to pass the signal on than the rest of the file would take.
+    origin.popen.send_signal(signal.SIGSTOP)
     process.popen.send_signal(sent)
     assert process.wait() == -sent if sent == signal.SIGKILL else status(process) == 130, process.stderr
+    origin.popen.send_signal(signal.SIGCONT)
     assert windows.start("partials").event("partial")["running"] is False
     done = windows.get(f"{ORIGIN}/image.iso")
     assert same(done["path"], file) and done["reused_bytes"] >= 4 * MIB
     assert sorted(path.name for path in lan.home(HOST).iterdir()) == ["image.iso", "state"]
+
+
+def test_a_second_download_to_the_same_target_is_refused(windows):
+    publish(windows.lan, 16 * MIB, "--mbit", 2)
+    windows.start("get", f"{ORIGIN}/image.iso")
+    wait_for(lambda: list(windows.lan.home(HOST).glob(".lanfirst-*/content.part")), "it is under way")
+    second = windows.start("get", f"{ORIGIN}/image.iso")
+    assert status(second) == 2 and "another download" in second.stderr, second.stderr
 
 
 def test_ctrl_c_is_the_ordinary_end_of_serve(windows):
