@@ -9,7 +9,7 @@ use tempfile::TempDir;
 
 use super::*;
 use crate::disk::tests::{fixture, names_in, scratch, stage};
-use crate::disk::{self, Manifest, Stamp, platform};
+use crate::disk::{self, Manifest, Stamp};
 
 fn state() -> (TempDir, StateDir) {
     let (folder, path) = scratch();
@@ -177,7 +177,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
 #[test]
 fn a_holding_keeps_a_path_of_any_bytes() {
     let (_folder, state) = state();
-    let path = platform::os_str(b"/caf\xe9").unwrap().into();
+    let path = disk::platform::os_str(b"/caf\xe9").unwrap().into();
     let holding = Holding { path, ..holding() };
     let key = state.holdings.save(&holding).unwrap();
     assert_eq!(state.holdings.load(&key).unwrap(), holding);
