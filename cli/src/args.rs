@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
 use lanfirst_core::Id;
 use lanfirst_core::bt::AllowedFast;
+use lanfirst_host::Digest;
 
 use crate::values;
 
@@ -45,11 +46,22 @@ pub enum Command {
     Share(ShareArgs),
     /// Download from neighbours first, and from the origin only if need be
     #[command(after_help = "Examples:\n  lanfirst get 'magnet:?xt=...' -o photos\n  \
-                            lanfirst get https://example.com/big.iso --stay")]
-    Get(GetArgs),
+                            lanfirst get https://example.com/tools.tar.gz -o - | tar xz\n  \
+                            lanfirst get --input urls.txt --dir downloads")]
+    Get(Box<GetArgs>),
     /// Serve all that this machine has fetched or shared in its groups
     #[command(after_help = "Example:\n  lanfirst serve")]
     Serve,
+    /// Show, limit or clear the cache
+    #[command(after_help = "Example:\n  lanfirst cache --limit 50GB")]
+    Cache {
+        /// The most that it may hold from now on, such as 50GB
+        #[arg(long, value_name = "SIZE", value_parser = values::limit)]
+        limit: Option<u64>,
+        /// Drop all that it holds
+        #[arg(long)]
+        clear: bool,
+    },
     /// Look for neighbours for a moment, and say why if there are none
     #[command(after_help = "Example:\n  lanfirst peers --interface eth0")]
     Peers,
@@ -145,15 +157,28 @@ pub struct ShareArgs {
 #[derive(Args)]
 pub struct GetArgs {
     /// An http(s) URL, a link or magnet URI, or a .torrent file
-    pub source: String,
-    /// The resulting file or folder, or an existing folder to put it in [default: the current folder]
+    #[arg(value_name = "SOURCE", required_unless_present = "input")]
+    pub sources: Vec<String>,
+    /// A file of sources, one a line; - is stdin
+    #[arg(short, long, value_name = "FILE")]
+    pub input: Option<PathBuf>,
+    /// The resulting file or folder, or an existing folder to put it in; - is stdout
     #[arg(short, long, value_name = "PATH")]
     pub output: Option<PathBuf>,
+    /// The folder to put the results in [default: the current one]
+    #[arg(long, visible_alias = "output-dir", value_name = "DIR", conflicts_with = "output")]
+    pub dir: Option<PathBuf>,
     /// Check the file's SHA-256, and find it on the LAN under any URL
     #[arg(long, value_name = "HEX", value_parser = values::sha256)]
     pub sha256: Option<[u8; 32]>,
+    /// Check the file's SHA-512
+    #[arg(long, value_name = "HEX", value_parser = values::sha512)]
+    pub sha512: Option<Digest>,
+    /// Put a copy in the cache too
+    #[arg(long)]
+    pub keep: bool,
     /// Send a header to the URL's own host
-    #[arg(long, value_name = "'K: V'")]
+    #[arg(short = 'H', long, value_name = "'K: V'")]
     pub header: Vec<String>,
     /// Trade the file in the group even if it takes credentials or is marked private
     #[arg(long)]
@@ -173,6 +198,43 @@ pub struct GetArgs {
     /// How long to go on with no source [default: 15, and 290 on I2P]
     #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
     pub patience: Option<u32>,
+    #[command(flatten)]
+    pub curl: CurlArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "As in curl")]
+pub struct CurlArgs {
+    /// Log in to the URL's own host
+    #[arg(short, long, value_name = "USER:PASSWORD")]
+    pub user: Option<String>,
+    /// Take logins from ~/.netrc
+    #[arg(short, long)]
+    pub netrc: bool,
+    /// Take logins from this file
+    #[arg(long, value_name = "FILE")]
+    pub netrc_file: Option<PathBuf>,
+    /// Trust the authorities in this PEM file, and no others
+    #[arg(long, value_name = "FILE")]
+    pub cacert: Option<PathBuf>,
+    /// An http, https, socks5 or socks5h proxy for origins
+    #[arg(short = 'x', long, value_name = "URL")]
+    pub proxy: Option<String>,
+    /// Print no progress, no messages and no errors
+    #[arg(short, long, overrides_with = "silent")]
+    pub silent: bool,
+    /// With -s, print errors all the same
+    #[arg(short = 'S', long, overrides_with = "show_error")]
+    pub show_error: bool,
+    /// Fail on an HTTP error, as it always does
+    #[arg(short = 'f', long = "fail", overrides_with = "_fail")]
+    _fail: bool,
+    /// Follow redirects, as it always does
+    #[arg(short = 'L', long = "location", overrides_with = "_location")]
+    _location: bool,
+    /// Name the file after its URL, as it does without -o
+    #[arg(short = 'O', long = "remote-name", overrides_with = "_remote_name")]
+    _remote_name: bool,
 }
 
 #[derive(Args)]

@@ -3,6 +3,8 @@
 use std::env;
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use indicatif::{DecimalBytes, ProgressBar, ProgressStyle};
@@ -13,15 +15,19 @@ use serde_json::Value;
 
 use crate::args::Options;
 
-const BAR: &str = "{wide_bar:.cyan/blue} {percent:>3}% {decimal_bytes_per_sec}, {eta} left  {msg}";
-const SPINNER: &str = "{spinner} {decimal_bytes_per_sec}  {msg}";
+const BAR: &str = "{prefix:.bold} {bar:20.cyan/blue} {percent:>3}% {wide_msg}";
+const SPINNER: &str = "{prefix:.bold} {spinner} {wide_msg}";
+const LONGEST_NAME: usize = 24;
 
 static CONSOLE: OnceLock<Console> = OnceLock::new();
 
 #[derive(Default)]
 pub struct Console {
     pub is_json: bool,
-    is_quiet: bool,
+    is_quiet: AtomicBool,
+    hides_errors: AtomicBool,
+    /// Whether stdout carries content, so that results go to stderr.
+    is_off_stdout: AtomicBool,
     bar: Mutex<Bar>,
 }
 
@@ -51,12 +57,25 @@ pub fn count(number: usize, noun: &str) -> String {
 impl Console {
     pub fn install(options: &Options) {
         let console =
-            CONSOLE.get_or_init(|| Self { is_json: options.json, is_quiet: options.quiet, ..Self::default() });
+            CONSOLE.get_or_init(|| Self { is_json: options.json, is_quiet: options.quiet.into(), ..Self::default() });
         if log::set_logger(console).is_ok() {
             log::set_max_level(
                 [LevelFilter::Warn, LevelFilter::Info, LevelFilter::Trace][options.verbose.min(2) as usize],
             );
         }
+    }
+
+    pub fn silence(&self, shows_errors: bool) {
+        self.is_quiet.store(true, Relaxed);
+        self.hides_errors.store(!shows_errors, Relaxed);
+    }
+
+    pub fn keep_off_stdout(&self) {
+        self.is_off_stdout.store(true, Relaxed);
+    }
+
+    pub fn is_quiet(&self) -> bool {
+        self.is_quiet.load(Relaxed)
     }
 
     /// Prints a result, in the form that was asked for.
@@ -74,6 +93,10 @@ impl Console {
 
     /// A reader that has left, as `head` does, is no error.
     pub fn raw(&self, bytes: &[u8]) -> Result<(), Error> {
+        if self.is_off_stdout.load(Relaxed) {
+            let _ = io::stderr().write_all(bytes);
+            return Ok(());
+        }
         let mut stdout = io::stdout().lock();
         match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
             Err(error) if error.kind() != ErrorKind::BrokenPipe => {
@@ -84,7 +107,7 @@ impl Console {
     }
 
     pub fn note(&self, line: impl Display) {
-        if !self.is_quiet {
+        if !self.is_quiet() {
             self.say(line);
         }
     }
@@ -94,18 +117,18 @@ impl Console {
     }
 
     pub fn error(&self, line: impl Display) {
-        self.end_progress();
-        self.say(format_args!("error: {line}"));
+        if !self.hides_errors.load(Relaxed) {
+            self.say(format_args!("error: {line}"));
+        }
     }
 
-    /// Shows progress on a terminal. Without a length it shows only the speed.
-    pub fn progress(&self, position: u64, length: Option<u64>, message: String) {
+    /// Shows progress, and says whether it could: that takes a terminal.
+    pub fn progress(&self, name: &str, position: u64, length: Option<u64>, message: &str) -> bool {
         let mut bar = self.bar();
-        let is_first = matches!(*bar, Bar::Unborn);
-        if is_first && !self.is_quiet && io::stderr().is_terminal() {
+        if matches!(*bar, Bar::Unborn) && !self.is_quiet() && io::stderr().is_terminal() {
             *bar = Bar::Shown(ProgressBar::no_length());
         }
-        let Bar::Shown(bar) = &*bar else { return };
+        let Bar::Shown(bar) = &*bar else { return false };
         if let Ok(style) = ProgressStyle::with_template(if length.is_some() { BAR } else { SPINNER }) {
             bar.set_style(style);
         }
@@ -113,11 +136,9 @@ impl Console {
             state.set_pos(position);
             length.into_iter().for_each(|length| state.set_len(length));
         });
-        if is_first {
-            // What came before the bar did is no measure of the speed.
-            bar.reset_eta();
-        }
-        bar.set_message(message);
+        bar.set_prefix(printable(name).chars().take(LONGEST_NAME).collect::<String>());
+        bar.set_message(message.to_owned());
+        !bar.is_hidden()
     }
 
     /// Clears the progress for good, so that a late report cannot bring it back.

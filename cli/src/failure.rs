@@ -26,13 +26,24 @@ impl From<Error> for Failure {
 impl Failure {
     /// Prints it, and gives the exit status.
     pub fn report(&self) -> i32 {
+        console().end_progress();
+        self.print(None)
+    }
+
+    /// The same for one of many sources.
+    pub fn report_for(&self, source: &str) -> i32 {
+        self.print(Some(source))
+    }
+
+    fn print(&self, source: Option<&str>) -> i32 {
         let error = Error::from(self.cause.clone());
         let (status, advice) = status_and_advice(&error);
         let hint = self.hint.map(|hint| format!("; {hint}")).unwrap_or_default();
         let message = format!("{}{advice}{hint}", self.cause);
-        console().error(&message);
+        console().error(source.map_or(message.clone(), |source| format!("{source}: {message}")));
         let mut object = json!({"event": "error", "status": status, "message": message});
         add_details(&mut object, &self.cause);
+        source.into_iter().for_each(|source| object["source"] = source.into());
         let _ = console().json(&object);
         status
     }

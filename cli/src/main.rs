@@ -6,6 +6,7 @@ mod console;
 mod failure;
 mod firewall;
 mod interrupt;
+mod progress;
 mod session;
 mod settings;
 mod values;

@@ -9,7 +9,7 @@ use async_io::Timer;
 use futures_lite::{FutureExt, future};
 use indicatif::HumanDuration;
 use lanfirst_host::text::printable_path;
-use lanfirst_host::{Client, Config, Error, Event, Events, Invite, Progress};
+use lanfirst_host::{Client, Config, Error, Event, Events, Invite};
 use serde_json::json;
 
 use crate::args::{Options, Runtime};
@@ -101,11 +101,8 @@ fn show(event: &Event) {
     let console = console();
     match event {
         Event::Warning(line) => console.warn(line),
-        Event::Hashing { hashed, length, .. } => console.progress(*hashed, Some(*length), "reading".into()),
-        Event::Progress { progress, .. } => {
-            let Progress { length, lan_bytes, origin_bytes, reused_bytes, pending_bytes, .. } = *progress;
-            let split = format!("neighbours {}, origin {}", bytes(lan_bytes), bytes(origin_bytes));
-            console.progress(lan_bytes + origin_bytes + reused_bytes + pending_bytes, length, split);
+        Event::Hashing { hashed, length, .. } => {
+            console.progress("reading", *hashed, Some(*length), &format!("{} of {}", bytes(*hashed), bytes(*length)));
         }
         Event::Withdrawn { path, reason, .. } => {
             console.warn(format_args!("withdrew {}: {reason}", printable_path(path)));

@@ -59,7 +59,7 @@ impl Options {
         }
         let stored = self.state()?.groups();
         stored.problems.iter().for_each(|problem| console().warn(problem));
-        let mut groups: Vec<Invite> = from_environment()?.into_iter().collect();
+        let mut groups: Vec<Invite> = group_in_environment()?.into_iter().collect();
         for invite in stored.entries {
             if groups.iter().all(|other| other.secret() != invite.secret()) {
                 groups.push(invite);
@@ -74,7 +74,7 @@ impl Options {
     /// For a command that must not guess who is to see its file. The environment's group counts as chosen.
     pub fn only_group(&self) -> Result<Vec<Invite>, Error> {
         let mut groups = self.groups()?;
-        if from_environment()?.is_some() {
+        if group_in_environment()?.is_some() {
             groups.truncate(1);
         } else if self.group.is_none() && groups.len() == 1 && !self.state()?.groups().problems.is_empty() {
             return Err(Error::BadArgument("one of this machine's groups cannot be read; choose with --group".into()));
@@ -125,7 +125,7 @@ fn group_names(groups: &[Invite]) -> String {
     printable(groups.iter().map(Invite::name).collect::<Vec<_>>().join(", "))
 }
 
-fn from_environment() -> Result<Option<Invite>, Error> {
+pub fn group_in_environment() -> Result<Option<Invite>, Error> {
     let text = env::var_os(GROUP_VARIABLE).unwrap_or_default().to_string_lossy().into_owned();
     let bad = |error| Error::BadArgument(format!("cannot use {GROUP_VARIABLE}: {error}; set it to a whole invite"));
     (!text.trim().is_empty()).then(|| text.parse().map_err(bad)).transpose()

@@ -4,12 +4,24 @@ use data_encoding::HEXLOWER_PERMISSIVE;
 use lanfirst_core::i2p::DestinationHash;
 use lanfirst_core::text::unquote;
 use lanfirst_core::{Id, Layout};
-use lanfirst_host::Error;
+use lanfirst_host::{Algorithm, Digest, Error};
 
 /// Takes the line that `sha256sum` prints and a `sha256:` digest as well.
 pub fn sha256(text: &str) -> Result<[u8; 32], String> {
     let digest = unquote(text).split_whitespace().next().unwrap_or_default().to_ascii_lowercase();
     hex(digest.trim_start_matches("sha256:"))
+}
+
+/// Takes the line that `sha512sum` prints, and npm's `sha512-BASE64` as well.
+pub fn sha512(text: &str) -> Result<Digest, String> {
+    let digest = unquote(text).split_whitespace().next().unwrap_or_default();
+    let bare = digest.split_at_checked(7).filter(|(label, _)| ["sha512:", "sha512-"].contains(&&*label.to_lowercase()));
+    Digest::parse(Algorithm::Sha512, bare.map_or(digest, |(_, rest)| rest))
+        .ok_or_else(|| "expected 128 hex digits".into())
+}
+
+pub fn limit(text: &str) -> Result<u64, String> {
+    size(unquote(text)).ok_or_else(|| "expected a size, such as 500M or 20GB".into())
 }
 
 pub fn info_hash(text: &str) -> Result<Id, String> {

@@ -9,7 +9,7 @@
 //! | take and pass on a file in firmware | [`member::Member`] | no |
 //! | speak BitTorrent with the Fast extension, on IP or I2P | [`bt`], [`torrent`], [`i2p`] | no, but for trackers, magnet URIs and SAM |
 //! | tell a URL's version, and whether it may be shared | `origin`, with the feature `origin` | yes |
-//! | find members and talk to them | [`announce`], [`link`], [`kad`], [`pool`] | no |
+//! | find members and talk to them | [`announce`], [`link`], [`kad`], [`inquiry`], [`pool`] | no |
 //!
 //! On an operating system, `lanfirst-smol` and `lanfirst-std` add the sockets and the files.
 #![no_std]
@@ -31,6 +31,7 @@ mod few;
 mod group;
 pub mod i2p;
 mod id;
+pub mod inquiry;
 #[cfg(feature = "alloc")]
 pub mod invite;
 pub mod kad;

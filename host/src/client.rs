@@ -10,7 +10,7 @@ use lanfirst_core::Id;
 use lanfirst_core::invite::Invite;
 use lanfirst_core::node::Counters;
 
-use crate::download::{self, Download, Get};
+use crate::download::{self, Download, Get, Reader};
 use crate::engine::{Engine, Group};
 use crate::error::{Error, bad_argument, cannot};
 use crate::event::{Events, Message};
@@ -106,6 +106,11 @@ impl Client {
     /// Starts a download. Only what is wrong with the request itself fails here.
     pub fn get(&self, get: Get) -> Result<Download, Error> {
         download::start(self.host(), get)
+    }
+
+    /// Starts a download of one file that is read as it arrives, and has no target. It ignores [`Get::output`].
+    pub fn open(&self, get: Get) -> Result<Reader, Error> {
+        download::open(self.host(), get)
     }
 
     /// Joins all the stored groups and serves all the holdings, following what other processes add

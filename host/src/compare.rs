@@ -1,5 +1,6 @@
 //! Comparing a copy with what its origin and its user say of the file.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::AtomicBool;
 
 use lanfirst_core::origin::{Algorithm, Digest, Sample};
@@ -47,18 +48,34 @@ impl Evidence {
             }
         }
 
-        let expected =
-            || self.from_user.iter().map(|it| (it, false)).chain(self.from_origin.iter().map(|it| (it, true)));
-        let mut algorithms: Vec<Algorithm> = expected().map(|(digest, _)| digest.algorithm).collect();
-        algorithms.sort();
-        algorithms.dedup();
+        let mut algorithms = self.algorithms();
         algorithms.retain(|&algorithm| algorithm != Algorithm::Sha256 || self.known_sha256.is_none());
         let mut found = disk::digests(store, &algorithms, cancel)?;
         found.extend(self.known_sha256.map(Digest::sha256));
-        let mismatch = expected().find_map(|(expected, is_from_origin)| {
+        Ok(self.mismatch(&found).map(Difference::Digest))
+    }
+
+    /// Whether a sample has other bytes than these, which lie at `offset`.
+    pub(crate) fn contradicts(&self, offset: u64, bytes: &[u8]) -> bool {
+        let from = |bytes: &'_ [u8], skipped: u64| bytes.len().min(usize::try_from(skipped).unwrap_or(usize::MAX))..;
+        self.samples.iter().any(|sample| {
+            let ours = &bytes[from(bytes, sample.offset.saturating_sub(offset))];
+            let theirs = &sample.bytes[from(&sample.bytes, offset.saturating_sub(sample.offset))];
+            ours.iter().zip(theirs).any(|(ours, theirs)| ours != theirs)
+        })
+    }
+
+    pub(crate) fn algorithms(&self) -> Vec<Algorithm> {
+        let algorithms = self.from_user.iter().chain(&self.from_origin).map(|digest| digest.algorithm);
+        algorithms.collect::<BTreeSet<_>>().into_iter().collect()
+    }
+
+    pub(crate) fn mismatch(&self, found: &[Digest]) -> Option<Mismatch> {
+        let mut expected =
+            self.from_user.iter().map(|it| (it, false)).chain(self.from_origin.iter().map(|it| (it, true)));
+        expected.find_map(|(expected, is_from_origin)| {
             let found = found.iter().find(|it| it.algorithm == expected.algorithm && it.value != expected.value)?;
             Some(Mismatch { expected: expected.clone(), found: found.clone(), is_from_origin })
-        });
-        Ok(mismatch.map(Difference::Digest))
+        })
     }
 }

@@ -29,6 +29,8 @@ pub struct Config {
     pub i2p: Option<I2p>,
     /// How many bytes a download must leave free on its file system.
     pub keep_free: u64,
+    /// How many URLs are fetched at once. Further downloads wait their turn.
+    pub parallel: usize,
     /// The protocol's own settings. Its ports, cipher and bridge are filled in at the start.
     /// A `patience` above 15 s holds for origins too. Here `tls` is `Auto` by default.
     pub node: node::Config,
@@ -84,6 +86,7 @@ impl Default for Config {
             bittorrent: None,
             i2p: None,
             keep_free: Staging::DEFAULT_KEEP_FREE,
+            parallel: 64,
             node,
         }
     }

@@ -120,9 +120,11 @@ impl From<http::Error> for Error {
         use http::Error as Http;
         let line = printable(error.to_string());
         match error {
-            Http::Resource(_) | Http::BadProxy { .. } | Http::ZeroLimit | Http::NotLoopback { .. } => {
-                Self::BadArgument(line)
-            }
+            Http::Resource(_)
+            | Http::BadProxy { .. }
+            | Http::BadRoots { .. }
+            | Http::ZeroLimit
+            | Http::NotLoopback { .. } => Self::BadArgument(line),
             _ if error.is_outage() || error.is_not_found() => Self::NobodyHasIt(line),
             _ => Self::Other(line),
         }

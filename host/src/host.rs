@@ -13,7 +13,7 @@ use crate::config::Config;
 use crate::engine::{Engine, Inboxes, Reporter};
 use crate::error::{Error, bad_argument, cannot};
 use crate::event::{Event, Events};
-use crate::http::{self, Environment};
+use crate::http::{self, Route};
 use crate::library::{Keeper, Library};
 use crate::net::{AddressError, Ports, Scope};
 use crate::network::Network;
@@ -22,6 +22,7 @@ use crate::runtime::{Alarm, Runtime};
 use crate::state::{self, Identity};
 use crate::stored::State;
 use crate::sync::{Signal, after, lock, random};
+use crate::turns::Turns;
 use crate::workers::Workers;
 
 /// How long [`Host::stop`] waits for goodbyes to go out and for downloads to put their files away.
@@ -36,7 +37,8 @@ pub(crate) struct Host {
     pub events: Events,
     pub engine: Arc<Engine>,
     pub network: Arc<Network>,
-    pub http: Arc<http::Client>,
+    pub http: http::Clients,
+    pub turns: Turns,
     pub library: Arc<Library>,
     pub keeper: Arc<Keeper>,
     /// Runs the downloads and the upkeep, on one thread that the runtime chooses.
@@ -55,8 +57,7 @@ impl Host {
         let (ports, listeners) = Ports::bind(&config, scope.loopback_only, &events, is_first)?;
 
         let (workers, neighbour_stirred) = (Workers::new(), Arc::<Signal>::default());
-        let http =
-            http::Client::new(Environment::of_process(config.node.patience, scope.loopback_only), workers.clone());
+        let http = http::Clients::new(config.node.patience, scope.loopback_only, workers.clone());
         let node = new_node(&config, &ports, &scope, identity.as_ref())?;
         let reporter = Reporter::new(events.clone(), ports.firewall_rule(), neighbour_stirred.clone());
         let (engine, inboxes) = Engine::new(node, config.node.limits.buffer_size(), reporter, workers);
@@ -70,7 +71,8 @@ impl Host {
                 events.clone(),
                 neighbour_stirred,
             )),
-            http: Arc::new(http),
+            http,
+            turns: Turns::new(config.parallel, records.clone(), engine.workers.clone()),
             tasks: Arc::default(),
             identity: Mutex::new(identity),
             config,
@@ -114,7 +116,7 @@ impl Host {
         inboxes: Inboxes,
     ) -> Result<(), Error> {
         let (tasks, lifecycle) = (self.tasks.clone(), self.engine.lifecycle.clone());
-        let obeying = self.network.clone().obey(inboxes.commands, self.http.clone(), tasks.clone());
+        let obeying = self.network.clone().obey(inboxes.commands, self.http.on(&Route::default())?, tasks.clone());
         let jobs = async move {
             tasks.run(lifecycle.ended().or(obeying)).await;
             // Tasks that were cancelled let go of what they hold when they are next run.
@@ -123,7 +125,7 @@ impl Host {
         let started = runtime.keep_time(Alarm(self.engine.clone())).and_then(|()| runtime.run_jobs(Box::pin(jobs)));
         started.map_err(cannot("start the runtime"))?;
 
-        self.spawn(self.keeper.clone().keep(inboxes.withdrawals));
+        self.spawn(self.keeper.clone().keep(inboxes.withdrawals, inboxes.look_ups));
         if self.network.open(listeners)? {
             self.spawn(self.network.clone().follow_interfaces());
         }
@@ -158,6 +160,7 @@ fn new_node(config: &Config, ports: &Ports, scope: &Scope, identity: Option<&Ide
     let mut settings = config.node.clone();
     settings.port = ports.link.unwrap_or(settings.port);
     settings.bittorrent_port = ports.bittorrent;
+    settings.look_ups = true;
     settings.i2p = None;
     if let Some(i2p) = &config.i2p {
         settings

@@ -4,6 +4,8 @@
 //! Programs depend on a runtime, `lanfirst-smol` or `lanfirst-std`, which starts a client and
 //! re-exports [`api`]. A new runtime implements [`driver::Runtime`].
 
+mod batches;
+mod cache;
 #[cfg(feature = "ring")]
 mod cipher;
 mod client;
@@ -32,6 +34,7 @@ mod sync;
 // For the command alone, and outside the promise of compatibility.
 #[doc(hidden)]
 pub mod text;
+mod turns;
 mod workers;
 
 pub use api::*;
@@ -44,13 +47,16 @@ pub mod api {
     pub use lanfirst_core::invite::Invite;
     pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source, Tls};
 
+    pub use lanfirst_core::origin::{Algorithm, Digest};
+
+    pub use crate::cache::{Cache, CacheUsage};
     pub use crate::client::{Client, Peer, Status};
     pub use crate::config::{BitTorrent, Config, I2p, Swarm};
-    pub use crate::download::{Download, Get};
+    pub use crate::download::{Download, Get, Reader, Waiting};
     pub use crate::engine::Group;
     pub use crate::error::{Absence, Cause, Error, Mismatch};
     pub use crate::event::{Event, Events, Message};
-    pub use crate::http::Error as OriginError;
+    pub use crate::http::{Error as OriginError, Route};
     pub use crate::net::InterfaceStatus;
     pub use crate::outcome::{Done, DownloadId};
     pub use crate::share::{Share, Shared};

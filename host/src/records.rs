@@ -1,19 +1,37 @@
 //! Writing to the state folder on behalf of jobs, none of which fails for want of it.
 
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::event::Events;
-use crate::state::{self, StateDir};
+use crate::state::{self, Holding, HoldingKey, StateDir};
 
 pub(crate) struct Records {
     pub state: StateDir,
     events: Events,
     has_warned: AtomicBool,
+    /// Where the holdings lay when that was first asked. Later ones have receipts.
+    places: OnceLock<BTreeMap<PathBuf, Vec<HoldingKey>>>,
 }
 
 impl Records {
     pub(crate) fn new(state: StateDir, events: Events) -> Self {
-        Self { state, events, has_warned: AtomicBool::new(false) }
+        Self { state, events, has_warned: AtomicBool::new(false), places: OnceLock::new() }
+    }
+
+    /// The holdings that lie at `path`. The first call reads them all.
+    pub(crate) fn held_at(&self, path: &Path) -> impl Iterator<Item = Holding> + use<'_> {
+        let places = self.places.get_or_init(|| {
+            let mut places = BTreeMap::<_, Vec<_>>::new();
+            self.state
+                .holdings
+                .all()
+                .for_each(|holding| places.entry(holding.path.clone()).or_default().push(holding.key()));
+            places
+        });
+        places.get(path).into_iter().flatten().flat_map(|key| self.state.holdings.load(key))
     }
 
     /// Makes a change, and warns if it fails. A folder that is full or read-only gets one line for all its failures.

@@ -183,7 +183,10 @@ async fn answer_to_origin(
 ) -> Result<(), Error> {
     let name = resource.name();
     // A URL that this client may not reach is still of use in the link.
-    let Ok(origin) = Origin::new(host.http.clone(), resource, None) else { return Ok(()) };
+    let Ok(origin) = host.http.on(&http::Route::default()).and_then(|client| Origin::new(client, resource, None))
+    else {
+        return Ok(());
+    };
     let length = offer.content.layout().length();
     let finding = probe::sample(&origin, &[]).await?.0;
     let found = &finding.description;

@@ -6,6 +6,7 @@ use lanfirst_core::Id;
 use lanfirst_core::announce::MAX_GROUPS;
 use lanfirst_core::invite::Invite;
 
+use crate::cache::Cache;
 use crate::error::{Error, cannot};
 use crate::state::{self, Partial, StateDir, StoredGroup};
 use crate::sync::random;
@@ -15,7 +16,7 @@ use crate::text::printable;
 ///
 /// Any number of processes may use it at once. No method here touches the network.
 #[derive(Clone, Debug)]
-pub struct State(pub(crate) StateDir);
+pub struct State(pub(crate) StateDir, Cache);
 
 /// The entries of one kind that could be read, and why the others could not.
 #[derive(Clone, Debug)]
@@ -53,8 +54,14 @@ impl State {
     /// Opens the folder at `path`, or else the user's usual one, and makes it if need be. One that cannot be
     /// written is no error until something is stored.
     pub fn open(path: Option<&Path>) -> Result<Self, Error> {
-        let path = path.map_or_else(StateDir::default_path, |path| Ok(path.into()));
-        path.and_then(StateDir::open).map(Self).map_err(Error::from)
+        let folder = StateDir::open(path.map_or_else(StateDir::default_path, |path| Ok(path.into()))?)?;
+        let cache = if path.is_some() { folder.path.join("cache") } else { StateDir::default_cache_path()? };
+        Ok(Self(folder.clone(), Cache::new(cache, folder.cache_limit)))
+    }
+
+    /// The cache. It lies inside a state folder that was named, and otherwise in the user's usual place.
+    pub fn cache(&self) -> Cache {
+        self.1.clone()
     }
 
     /// The folder, as an absolute path.

@@ -1,5 +1,6 @@
 //! One module for each kind of command.
 
+mod cache;
 mod firewall;
 mod get;
 mod group;
@@ -14,8 +15,9 @@ pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
     let result = match command {
         Command::Group(command) => group::run(command, options),
         Command::Share(args) => share::share(args, options),
-        Command::Get(args) => return get::run(args, options),
+        Command::Get(args) => return get::run(*args, options),
         Command::Serve => share::serve(options),
+        Command::Cache { limit, clear } => cache::run(limit, clear, options),
         Command::Peers => network::peers(options),
         Command::Status => network::status(options),
         Command::Firewall { fix } => firewall::run(fix, options),

@@ -207,13 +207,6 @@ fn a_target_that_appears_during_the_download_is_kept() {
 }
 
 #[test]
-fn a_dash_is_not_taken_for_a_file_name() {
-    let machine = Machine::new();
-    machine.run(&["get", "http://127.0.0.1:1/file", "-o", "-"]).refuses(2, "stdout");
-    assert!(machine.names().is_empty());
-}
-
-#[test]
 fn the_state_folder_is_never_shared() {
     let machine = Machine::new();
     machine.write("home/notes.txt", "notes");

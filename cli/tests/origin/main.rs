@@ -7,11 +7,15 @@ mod http_server;
 #[path = "../support/office.rs"]
 mod office;
 
+mod cache;
 mod copies;
+mod curl;
 mod fallback;
 mod habits;
+mod lists;
 mod privacy;
 mod servers;
+mod streams;
 mod tls;
 mod versions;
 

@@ -138,3 +138,15 @@ fn https_goes_through_a_tunnel_that_sees_no_token() {
     assert_eq!((connect.header("Proxy-Authorization"), connect.header("X-Token")), (Some("Basic bWU6cEBzcw=="), None));
     assert_eq!(sent(&secure.server, "Proxy-Authorization"), ["-"]);
 }
+
+#[test]
+fn cacert_takes_the_place_of_the_systems_roots() {
+    let (office, file) = (Office::new(), noise(1000, 1));
+    let [secure, other] = [(); 2].map(|()| file.clone()).map(|file| Secure::start(move |request| file.answer(request)));
+    for (name, text) in [("right", secure.certificate.pem()), ("wrong", other.certificate.pem()), ("empty", "".into())]
+    {
+        fs::write(office.home("a").join(name), text).unwrap();
+    }
+    assert_eq!([" --cacert wrong", " --cacert empty"].map(|flag| secure.get(&office, flag, &[]).status()), [1, 2]);
+    office.start("a", &format!("get {} --cacert right", secure.url())).delivers(&file.bytes);
+}

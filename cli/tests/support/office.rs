@@ -78,6 +78,15 @@ impl Run {
         self.read("err")
     }
 
+    pub fn stdout(&self) -> Vec<u8> {
+        fs::read(self.log.with_extension("out")).unwrap()
+    }
+
+    /// Its stdout, if that was made a pipe.
+    pub fn pipe(&mut self) -> std::process::ChildStdout {
+        self.child.stdout.take().unwrap()
+    }
+
     /// Where it accepts links.
     pub fn address(&self) -> String {
         let port = || Some(self.stderr().split_once("on TCP port ")?.1.split_once('\n')?.0.to_owned());

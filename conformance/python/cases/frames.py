@@ -21,6 +21,7 @@ FRAMES: dict[str, tuple[int, str, Json, str | None]] = {
     "bad_piece": (8, "01020304 00000521", CHANNEL | {"piece": 1313}, None),
     "claim": (9, f"01020304 {ID} 00000102 07 01 80000001", CHANNEL | CLAIM, None),
     "goodbye": (10, "01", {"leaving": True}, None),
+    "inquiry": (11, "07", {"group": 7}, "message"),
     "custom": (0x85, "03", {"kind": 5, "group": 3}, "payload"),
 }
 TAIL = bytes.fromhex("01" + "ab" * 8)
@@ -57,7 +58,7 @@ def vectors() -> Iterator[Json]:
     yield cases.valid("sequence", "A record holds many frames.", given, frames=[full for _, full in every])
     yield cases.valid("none", "A record may hold no frame.", record(), frames=[])
     close, closed = frame(5, bytes(4)), {"type": "close", "channel": 0}
-    for code in (0, 11, 127):
+    for code in (0, 12, 127):
         given = record(frame(code, close), frame(code, b""), close)
         yield cases.declines(f"unknown-{code}", "A frame of an unknown type is skipped whole.", given, frames=[closed])
     for code in (128, 255):

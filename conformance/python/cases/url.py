@@ -194,9 +194,10 @@ def digests() -> Iterator[Json]:
 
 def samples() -> Iterator[Json]:
     cases = Cases("lanfirst/url-samples", "lanfirst.samples", "url-samples", protocol("Samples; computed"))
-    for length, tail in [(10, 10), (1100, 1024), (5000, 4744), (1_000_000, 999_000), (1 << 30, (1 << 30) - 16384)]:
-        parts = [sample("head", min(length, 1024)), sample("tail", length - tail)]
+    large = [(1_000_000, 1024, 999_000), (1 << 30, 1024, (1 << 30) - 16384)]
+    for length, head, tail in [(10, 10, 10), (1024, 1024, 1024), (1100, 64, 1068), (50_000, 100, 49_950), *large]:
+        parts = [sample("head", head), sample("tail", length - tail)]
         given = {"length": length, "validator": '"v1"', "samples": [part.hex() for part in parts]}
         second = '"v1"\nsamples ' + hashlib.sha256(b"".join(parts)).hexdigest()
         about = f"The tail of {length:,} bytes starts at {tail:,}."
-        yield cases.valid(f"length-{length}", about, given, tail=tail, validator=second)
+        yield cases.valid(f"length-{length}", about, given, head=head, tail=tail, validator=second)

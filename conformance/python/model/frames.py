@@ -16,6 +16,7 @@ FRAMES: dict[int, tuple[str, Fields]] = {
     8: ("bad_piece", [CHANNEL, ("piece", "u32")]),
     9: ("claim", [CHANNEL, ("node", "x20"), ("beat", "u32"), ("seniority", "u8"), ("capped", "flag"), ("rate", "u32")]),
     10: ("goodbye", [("leaving", "flag")]),
+    11: ("inquiry", [GROUP, ("message", "rest")]),
 }
 
 

@@ -139,5 +139,7 @@ def describe(given: Json) -> Json:
 
 def samples(given: Json) -> Json:
     length, digest = given["length"], hashlib.sha256(bytes.fromhex("".join(given["samples"]))).hexdigest()
-    tail = max(length - min(max(length // 1000, 256), 16384), min(length, 1024))
-    return {"tail": tail, "validator": f"{given['validator']}\nsamples {digest}"}
+    size = min(max(length // 1000, 32), 16384)
+    head = length if length <= 1024 else min(2 * size, 1024)
+    tail = max(length - size, head)
+    return {"head": head, "tail": tail, "validator": f"{given['validator']}\nsamples {digest}"}

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use lanfirst_core::node::{Action, ConnId, Event, Job, Limits, Node, Read, Transmit, Write};
 
-use super::{HostId, Socket, World};
+use super::{HostId, Objects, Socket, World};
 
 impl World {
     pub(super) fn drive(&mut self, host: HostId) {
@@ -15,6 +15,10 @@ impl World {
         }
         while let Some(event) = self.machines[host.0].node.as_mut().and_then(Node::poll_event) {
             self.check_event(host, &event);
+            if let Event::Answered { inquiry, answer } = &event {
+                Objects::handle_answer(self, host, *inquiry, answer);
+                continue;
+            }
             let events = &mut self.machines[host.0].events;
             let is_routine = matches!(event, Event::Accepted { .. } | Event::PeerFound { .. } | Event::PeerLost { .. });
             if !is_routine || events.len() < 1000 {
@@ -164,6 +168,11 @@ impl World {
                 self.origin.plain_downloads.push(super::Transfer { host, id: transfer })
             }
             Action::Tracker { job, url } => self.ask_tracker(host, job, url),
+            Action::LookUp { look_up, keys, .. } => {
+                let delay = self.disk_delay();
+                self.later_on(host, delay, move |world| Objects::look_up(world, host, look_up, keys[0]));
+            }
+            Action::Wanted { .. } => {}
             other => panic!("the simulator did not ask for {other:?}"),
         }
     }

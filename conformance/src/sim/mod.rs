@@ -22,6 +22,7 @@ mod files;
 mod flash;
 mod fleet;
 mod net;
+mod objects;
 mod origin;
 mod scenario;
 mod transfers;
@@ -39,6 +40,7 @@ pub use self::files::File;
 pub use self::flash::Flash;
 pub use self::fleet::{Fleet, Update};
 pub use self::net::{Filter, Socket};
+pub use self::objects::Objects;
 pub use self::origin::Origin;
 pub use self::scenario::{Faults, Scenario};
 pub use self::transfers::Transfer;
@@ -100,6 +102,8 @@ pub struct World {
     pub faults: Faults,
     /// The one origin server.
     pub origin: Origin,
+    /// Small objects, which are asked for by inquiries.
+    pub objects: Objects,
     now: Instant,
     rng: fastrand::Rng,
     agenda: BTreeMap<(Instant, u64), Task>,
@@ -119,6 +123,7 @@ impl World {
         Self {
             faults: Faults::default(),
             origin: Origin::default(),
+            objects: Objects::default(),
             now: Instant::ZERO,
             rng: fastrand::Rng::with_seed(seed),
             agenda: BTreeMap::new(),

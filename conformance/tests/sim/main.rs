@@ -4,6 +4,7 @@ mod discovery;
 mod faults;
 mod i2p;
 mod members;
+mod objects;
 mod one_copy;
 mod origin;
 mod privacy;

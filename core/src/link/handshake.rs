@@ -31,24 +31,27 @@ pub struct Hello {
     pub max_record: u32,
     /// Whether it has AES-256-GCM in hardware.
     pub aes: bool,
+    /// Whether it answers [inquiries](crate::inquiry).
+    pub inquiries: bool,
 }
 
 impl Hello {
     /// A hello for the smallest records and the portable cipher.
     pub fn new(nonce: u64, port: u16) -> Self {
-        Self { nonce, port, max_record: MIN_RECORD as u32, aes: false }
+        Self { nonce, port, max_record: MIN_RECORD as u32, aes: false, inquiries: false }
     }
 
     fn encode(&self) -> [u8; HELLO] {
         let mut bytes = [0; HELLO];
-        Writer::new(&mut bytes).u64(self.nonce).u16(self.port).u32(self.max_record).u8(self.aes.into());
+        let flags = u8::from(self.aes) | u8::from(self.inquiries) << 1;
+        Writer::new(&mut bytes).u64(self.nonce).u16(self.port).u32(self.max_record).u8(flags);
         bytes
     }
 
     fn decode(bytes: &[u8]) -> Option<Self> {
         let mut fields = Reader(bytes);
-        let hello =
-            Self { nonce: fields.u64()?, port: fields.u16()?, max_record: fields.u32()?, aes: fields.u8()? & 1 != 0 };
+        let (nonce, port, max_record, flags) = (fields.u64()?, fields.u16()?, fields.u32()?, fields.u8()?);
+        let hello = Self { nonce, port, max_record, aes: flags & 1 != 0, inquiries: flags & 2 != 0 };
         (hello.max_record >= MIN_RECORD as u32).then_some(hello)
     }
 }

@@ -5,6 +5,8 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 use core::ops::Range;
 
+use super::object::LookUp;
+use crate::inquiry::Keys;
 use crate::{Id, Layout};
 
 /// One TCP connection. IDs are never reused, so a late call about a closed one does nothing.
@@ -76,6 +78,13 @@ pub enum Action {
     /// As `Dial`, and carry the connection's bytes inside TLS 1.3, whatever certificate it shows.
     /// Call `handle_connected` once TCP is up. It comes only with [`Config::tls`](super::Config::tls).
     DialTls { conn: ConnId, address: SocketAddr },
+    /// Only with [`Config::look_ups`](super::Config::look_ups). Find the object that has the first of these keys
+    /// among those that you keep for this group, unless it is the content of the transfer `shared`; then call
+    /// `handle_held`.
+    LookUp { look_up: LookUp, group: Id, keys: Keys, wants_body: bool, shared: Option<TransferId> },
+    /// Only with `look_ups`. A member's download is after this key, so share the object if you keep it for this
+    /// group. The member will ask again.
+    Wanted { group: Id, key: Id },
 }
 
 /// Which listening socket a connection came in on.

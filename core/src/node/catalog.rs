@@ -70,6 +70,12 @@ impl Catalog {
         self.serving(group, key).is_some() || self.under(key).any(|(_, holding)| fetches(holding))
     }
 
+    /// The complete holding with this content ID, or with the latest version of this name.
+    pub fn whole(&self, group: Id, key: Id) -> Option<TransferId> {
+        let content = self.latest_version(group, key).map_or(key, |version| version.content);
+        self.serving(group, content).filter(|id| self.get(*id).is_some_and(Holding::is_complete))
+    }
+
     pub fn latest_version(&self, group: Id, name: Id) -> Option<Version> {
         let held = self.under(name).filter(|(_, holding)| holding.is_complete() && holding.group() == Some(group));
         let versions = held.filter_map(|(_, holding)| holding.version()).filter(|(key, _)| *key == name);
@@ -217,6 +223,11 @@ impl Holding {
 
     pub fn have(&self) -> &Bits {
         &self.have
+    }
+
+    pub fn first_missing(&self) -> u32 {
+        let pieces = self.layout().map_or(0, Layout::pieces);
+        self.have.absent(0..pieces).next().unwrap_or(pieces)
     }
 
     pub fn has_every_piece(&self) -> bool {

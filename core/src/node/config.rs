@@ -28,6 +28,8 @@ pub struct Config {
     pub tls: Tls,
     /// The ceilings on memory and sockets.
     pub limits: Limits,
+    /// Whether the driver keeps objects that it has not shared, and so takes the actions `LookUp` and `Wanted`.
+    pub look_ups: bool,
 
     /// The IPv4 multicast group of announcements.
     pub multicast_v4: Ipv4Addr,
@@ -71,6 +73,7 @@ impl Default for Config {
             aes: None,
             tls: Tls::Never,
             limits: Limits::default(),
+            look_ups: false,
             multicast_v4: announce::GROUP_V4,
             multicast_v6: announce::GROUP_V6,
             announce_ports: announce::PORTS,
@@ -135,13 +138,13 @@ pub struct Limits {
     pub unauthenticated: usize,
     /// Plain BitTorrent and I2P connections. The lowest BEP 40 priority loses.
     pub strangers: usize,
-    /// Open channels in all. Further ones are declined.
+    /// Open channels in all, and as many inquiries. Further ones are declined.
     pub channels: usize,
     /// Shares and downloads. Further ones are refused.
     pub transfers: usize,
     /// Buckets in each routing table. The last one then stops splitting.
     pub buckets: usize,
-    /// Kademlia values kept for others, in each group. Further ones are dropped.
+    /// Kademlia values kept for others, in each group, and as many members' questions. Further ones are dropped.
     pub records: usize,
     /// Kademlia lookups at once. Further ones wait.
     pub lookups: usize,

@@ -4,7 +4,7 @@ use alloc::string::String;
 use alloc::vec::Vec;
 use core::net::SocketAddr;
 
-use super::Source;
+use super::{InquiryId, Source};
 use crate::kad::Version;
 use crate::torrent::{self, Info};
 use crate::{Id, Layout};
@@ -122,6 +122,11 @@ pub struct Fetch {
     /// until [`origin_grace`](super::Config::origin_grace) has passed. The driver can then choose
     /// its request by [`demand`](super::Node::demand).
     pub ask_before_probe: bool,
+    /// The inquiry that has led to this download, which ends it. The time that it took counts toward the
+    /// grace, and if the whole group has left the origin to us there is none.
+    pub after: Option<InquiryId>,
+    /// Take the pieces from first to last, for a reader of what is [`readable`](super::Node::readable).
+    pub in_order: bool,
     /// The driver's wall clock, in Unix seconds. Versions dated after it rank below all others.
     pub unix_time: Option<u64>,
     /// Whether the driver limits its rate at the origin, so that others had better go there.
@@ -143,6 +148,8 @@ impl Fetch {
             origin: false,
             web_seeds: 0,
             ask_before_probe: false,
+            after: None,
+            in_order: false,
             unix_time: None,
             origin_capped: false,
             private: false,

@@ -117,6 +117,13 @@ impl Context {
         self.actions.push_back(action);
     }
 
+    /// Tells a driver that keeps objects of a key that a member is after. Members can cause that at will.
+    pub fn note_wanted(&mut self, group: Id, key: Id) {
+        if self.config.look_ups && self.actions.len() < self.limits().events {
+            self.act(Action::Wanted { group, key });
+        }
+    }
+
     /// Two equal notices in a row count as one, unless they carry a frame.
     pub fn notice(&mut self, notice: Notice) {
         if matches!(notice, Notice::Send(..)) || self.notices.back() != Some(&notice) {

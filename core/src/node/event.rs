@@ -5,7 +5,7 @@ use alloc::vec::Vec;
 use core::fmt;
 use core::net::SocketAddr;
 
-use super::{Interface, OriginFault, TransferId};
+use super::{Answer, InquiryId, Interface, OriginFault, TransferId};
 use crate::i2p::DestinationHash;
 use crate::kad::{Contact, Method};
 use crate::{Id, announce, bt, link};
@@ -34,6 +34,8 @@ pub enum Event {
     /// A member could not dial us, which points to a firewall on our side.
     Unreachable { from: SocketAddr },
 
+    /// An inquiry has its answer. It stays open until it is ended, or a download takes it over.
+    Answered { inquiry: InquiryId, answer: Answer },
     /// Every piece is stored and verified. The content is served until the transfer is removed.
     Complete { transfer: TransferId },
     /// After `Complete`: nobody is taking pieces any more, or they have had 30 s.

@@ -5,6 +5,7 @@ mod action;
 mod config;
 mod content;
 mod event;
+mod object;
 // What the components are built on.
 mod bits;
 mod catalog;
@@ -17,6 +18,7 @@ mod timers;
 // The components, and the node that routes between them.
 mod dht;
 mod discovery;
+mod inquiries;
 mod links;
 mod router;
 mod swarms;
@@ -32,4 +34,5 @@ pub use config::{Config, I2p, Limits, MakeAes, Tls};
 pub use content::{Content, Demand, Fetch, Progress, Swarm, Wanted};
 pub use context::Counters;
 pub use event::{Error, Event, Failure, MessageKind, OriginReason, Refused, Source};
+pub use object::{Answer, Held, Inquiry, InquiryId, LookUp, Object};
 pub use router::Node;

@@ -18,6 +18,10 @@ pub enum Timer {
     Refresh(GroupNumber),
     /// A Kademlia request expires, or a lookup stops waiting for a slow one.
     Kademlia,
+    /// Our inquiries see whether they have waited long enough.
+    Inquiries,
+    /// Members who wait for an inquiry of ours are told to go on waiting.
+    Answers,
     /// A download applies its timed rules.
     Download(TransferId),
     /// A finished download may have gone quiet.

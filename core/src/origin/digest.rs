@@ -8,6 +8,7 @@ use data_encoding::{BASE64, HEXLOWER, HEXLOWER_PERMISSIVE};
 use sha2::{Digest as _, Sha256, Sha512};
 
 use super::head::Head;
+use crate::Id;
 
 /// A hash function or a checksum.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -69,6 +70,20 @@ impl Digest {
     /// A SHA-256 that the user has given.
     pub fn sha256(value: [u8; 32]) -> Self {
         Self { algorithm: Algorithm::Sha256, value: value.into(), is_binding: true }
+    }
+
+    /// Reads a digest in hex or in base64, which a user or a publisher has given.
+    pub fn parse(algorithm: Algorithm, text: &str) -> Option<Self> {
+        Self::decode(algorithm, text, true)
+    }
+
+    /// The key under which members ask for the file. Only hashes that name one file have one, and SHA-1 does not.
+    pub fn key(&self) -> Option<Id> {
+        match self.algorithm {
+            Algorithm::Sha256 => self.as_sha256().map(|digest| Id::of_sha256(&digest)),
+            Algorithm::Sha512 => Some(Id::derive("lanfirst sha512", &[&self.value])),
+            _ => None,
+        }
     }
 
     /// Its bytes, if it is a SHA-256.

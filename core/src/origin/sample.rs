@@ -8,7 +8,7 @@ use core::ops::Range;
 use data_encoding::HEXLOWER;
 use sha2::{Digest, Sha256};
 
-/// How many bytes a probe asks for, from the start of the file.
+/// The longest sample from the start of the file. A file of up to this length is its own sample.
 pub const HEAD_SAMPLE: u64 = 1024;
 
 /// Bytes that the origin has at some place.
@@ -20,14 +20,19 @@ pub struct Sample {
     pub bytes: Vec<u8>,
 }
 
+/// The length of the sample from the start of the file.
+pub fn head_sample(length: u64) -> u64 {
+    if length <= HEAD_SAMPLE { length } else { (2 * sample_length(length)).min(HEAD_SAMPLE) }
+}
+
 /// The end of the file, where archives keep their checksums. It is empty if the head is all of the file.
 pub fn tail_sample(length: u64) -> Range<u64> {
-    length.saturating_sub(sample_length(length)).max(HEAD_SAMPLE.min(length))..length
+    length.saturating_sub(sample_length(length)).max(head_sample(length))..length
 }
 
 /// A place between the head and the tail, chosen by a `random` number. It is empty if nothing lies between them.
 pub fn middle_sample(length: u64, random: u64) -> Range<u64> {
-    let between = HEAD_SAMPLE.min(length)..tail_sample(length).start;
+    let between = head_sample(length)..tail_sample(length).start;
     let size = sample_length(length).min(between.end - between.start);
     let start = between.start + random % (between.end - between.start - size + 1);
     start..start + size
@@ -42,7 +47,7 @@ pub fn second_validator(validator: &str, samples: &[Sample]) -> String {
 
 /// A thousandth of the file, so that ten machines that compare cost the uplink next to nothing.
 fn sample_length(length: u64) -> u64 {
-    (length / 1000).clamp(256, 16 * 1024)
+    (length / 1000).clamp(32, 16 * 1024)
 }
 
 #[cfg(test)]
@@ -54,7 +59,7 @@ mod tests {
         for length in (0..2000).chain([1 << 20, u64::MAX]) {
             for random in [0, 1, 12_345, u64::MAX] {
                 let (middle, tail) = (middle_sample(length, random), tail_sample(length));
-                assert!([HEAD_SAMPLE.min(length), middle.start, middle.end, tail.start, tail.end].is_sorted());
+                assert!([head_sample(length), middle.start, middle.end, tail.start, tail.end].is_sorted());
                 assert_eq!(tail.end, length);
             }
         }

@@ -15,8 +15,11 @@ static CRC32: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&crc::CRC_32_ISO_
 static CRC32C: Crc<u32, Table<16>> = Crc::<u32, Table<16>>::new(&crc::CRC_32_ISCSI);
 static CRC64: Crc<u64, Table<16>> = Crc::<u64, Table<16>>::new(&crc::CRC_64_NVME);
 
+/// Computes several digests of one run of bytes.
+pub(crate) struct Digester(Vec<(Algorithm, Hasher)>);
+
 enum Hasher {
-    Hash(Box<dyn sha2::digest::DynDigest>),
+    Hash(Box<dyn sha2::digest::DynDigest + Send>),
     Crc32(crc::Digest<'static, u32, Table<16>>),
     Crc64(crc::Digest<'static, u64, Table<16>>),
 }
@@ -24,20 +27,35 @@ enum Hasher {
 /// The store's digest by each algorithm, from one pass. It ends by checking the stamps.
 pub(crate) fn digests(store: &Store, algorithms: &[Algorithm], cancel: &AtomicBool) -> Result<Vec<Digest>, Error> {
     let length = store.manifest().length();
-    let mut hashers: Vec<Hasher> = algorithms.iter().map(|&algorithm| Hasher::new(algorithm, length)).collect();
-    if !hashers.is_empty() {
+    let mut digester = Digester::new(algorithms, length);
+    if !algorithms.is_empty() {
         store.visit(0..length, cancel, |_, bytes| {
-            hashers.iter_mut().for_each(|hasher| hasher.update(bytes));
+            digester.update(bytes);
             Ok(())
         })?;
         store.check()?;
     }
-    let digest = |(&algorithm, hasher): (_, Hasher)| Digest { algorithm, value: hasher.finish(), is_binding: true };
-    Ok(algorithms.iter().zip(hashers).map(digest).collect())
+    Ok(digester.finish())
 }
 
 pub(crate) fn sha256(store: &Store, cancel: &AtomicBool) -> Result<[u8; 32], Error> {
     Ok(digests(store, &[Algorithm::Sha256], cancel)?[0].as_sha256().expect("it is a SHA-256"))
+}
+
+impl Digester {
+    /// Only git's hash needs the `length`.
+    pub(crate) fn new(algorithms: &[Algorithm], length: u64) -> Self {
+        Self(algorithms.iter().map(|&algorithm| (algorithm, Hasher::new(algorithm, length))).collect())
+    }
+
+    pub(crate) fn update(&mut self, bytes: &[u8]) {
+        self.0.iter_mut().for_each(|(_, hasher)| hasher.update(bytes));
+    }
+
+    pub(crate) fn finish(self) -> Vec<Digest> {
+        let digest = |(algorithm, hasher): (_, Hasher)| Digest { algorithm, value: hasher.finish(), is_binding: true };
+        self.0.into_iter().map(digest).collect()
+    }
 }
 
 impl Hasher {

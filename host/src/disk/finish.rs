@@ -1,7 +1,8 @@
 //! The last steps of a download: making the staged tree exact and durable.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, Metadata};
+use std::io;
 use std::ops::Bound;
 use std::path::Path;
 
@@ -14,6 +15,17 @@ use super::{Entry, Error, Kind, Manifest, RelativePath, Stamp, Store};
 /// Up to this many files and folders are synced one by one. Flushing the whole file system is one
 /// call, but also waits for what other programs have written.
 const MAX_SINGLE_SYNCS: usize = 64;
+
+/// The same for files that are finished side by side, where each sync would be a wait of its own.
+const MAX_SEPARATE_SYNCS: usize = 4;
+
+/// Who makes a download durable.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Syncing {
+    Here,
+    /// The caller has synced the staged file, and goes on to sync the target's folder.
+    ByCaller,
+}
 
 /// A staged file as it was found.
 #[derive(Clone, Copy)]
@@ -109,6 +121,17 @@ pub(super) fn sync(root: &Path, manifest: &Manifest) -> Result<(), Error> {
         Ok(true)
     })?;
     platform::sync_folder(root).at(root)
+}
+
+/// Makes files and folders durable. Many that lie below one folder share a flush of their file system.
+pub(crate) fn sync_together(folder: &Path, paths: &BTreeSet<&Path>) -> io::Result<()> {
+    if paths.len() > MAX_SEPARATE_SYNCS && platform::sync_file_system(folder)? {
+        return Ok(());
+    }
+    paths.iter().try_for_each(|path| match path.is_dir() {
+        true => platform::sync_folder(path),
+        false => platform::open_below(path, path, Access::Write)?.sync_all(),
+    })
 }
 
 fn staged_file(path: &Path) -> Result<Metadata, Error> {

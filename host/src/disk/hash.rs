@@ -32,22 +32,17 @@ pub(crate) fn hash_pieces(
         while failure.get().is_none()
             && let Some((slot, piece)) = next()
         {
-            let range = layout.offset(piece)..layout.offset(piece + 1);
-            let mut hash = Sha1::new();
-            let update = |_, bytes: &[u8]| {
-                hash.update(bytes);
-                Ok(())
-            };
-            if let Err(error) = store.visit(range, cancel, update) {
-                return drop(failure.set(error));
+            match hash_piece(store, layout, piece, cancel) {
+                Ok(hash) => slot.copy_from_slice(&hash),
+                Err(error) => return drop(failure.set(error)),
             }
-            slot.copy_from_slice(&hash.finalize());
             let mut hashed = hashed.lock().unwrap_or_else(PoisonError::into_inner);
             *hashed += u64::from(layout.size(piece));
             progress(*hashed);
         }
     };
-    let cores = thread::available_parallelism().map_or(1, NonZero::get);
+    // Asking for the number of cores reads several files, which would double the cost of a small one.
+    let cores = if layout.pieces() > 1 { thread::available_parallelism().map_or(1, NonZero::get) } else { 1 };
     thread::scope(|scope| {
         for _ in 1..cores.min(MAX_THREADS).min(layout.pieces() as usize) {
             // If a thread cannot start, the others take its pieces.
@@ -58,4 +53,13 @@ pub(crate) fn hash_pieces(
 
     failure.into_inner().map_or_else(|| store.check(), Err)?;
     Ok(hashes)
+}
+
+pub(crate) fn hash_piece(store: &Store, layout: Layout, piece: u32, cancel: &AtomicBool) -> Result<[u8; 20], Error> {
+    let mut hash = Sha1::new();
+    store.visit(layout.offset(piece)..layout.offset(piece + 1), cancel, |_, bytes| {
+        hash.update(bytes);
+        Ok(())
+    })?;
+    Ok(hash.finalize().into())
 }

@@ -11,7 +11,7 @@ use super::error::At;
 use super::folder::{Content, Record, StagingFolder};
 use super::journal::{self, Journal};
 use super::names::Rules;
-use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Store};
+use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Store, Syncing};
 use super::{finish, platform, rename, walk};
 
 /// The sole right to download to one target. Dropping it keeps any data for a resume.
@@ -133,19 +133,23 @@ impl Staging {
     /// Syncs the content and gives it the target's name. The store goes on serving from there.
     ///
     /// On failure the data is kept, unless it could not be synced.
-    pub(crate) fn finish(mut self) -> Result<(), Error> {
+    pub(crate) fn finish(mut self, syncing: Syncing) -> Result<(), Error> {
         let (part, target) = (self.folder.part(), self.target().to_owned());
         let (store, rules) = self.body.take().ok_or_else(|| self.invalid("nothing was staged"))?;
         store.seal();
         let stamps = finish::complete(&part, &store, &rules)?;
-        if let Err(error) = finish::sync(&part, store.manifest()) {
+        if syncing == Syncing::Here
+            && let Err(error) = finish::sync(&part, store.manifest())
+        {
             // The kernel reports a lost write once, and goes on showing the bytes from its cache.
             self.discard();
             return Err(error);
         }
         store.move_to(&target, stamps, || rename::move_into_place(&part, &target, self.force))?;
         let parent = target.parent().unwrap_or(&target);
-        platform::sync_folder(parent).at(parent)?;
+        if syncing == Syncing::Here {
+            platform::sync_folder(parent).at(parent)?;
+        }
         self.discard();
         Ok(())
     }

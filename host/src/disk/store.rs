@@ -1,7 +1,7 @@
 //! Content as one range of bytes over its files.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
@@ -12,11 +12,13 @@ use super::error::At;
 use super::journal::Journal;
 use super::open_files::OpenFiles;
 use super::platform::{self, Access};
-use super::{Entry, Error, Manifest, RelativePath, Stamp};
+use super::{Entry, Error, Loose, Manifest, RelativePath, Stamp};
 use crate::sync::lock;
 
 /// Small enough to be still in the processor's own cache when it is hashed.
 const VISIT_LENGTH: u64 = 128 << 10;
+/// What messages call loose content.
+const LOOSE: &str = "the copy in the cache folder";
 
 /// Reads, and while staged also writes, from any number of threads at once.
 #[derive(Debug)]
@@ -47,6 +49,7 @@ enum Phase {
         journal: Option<Box<Journal>>,
     },
     Finished(Arc<[Stamp]>),
+    Loose(Loose),
 }
 
 /// The part of a read or a write that falls in one file.
@@ -60,6 +63,15 @@ impl Store {
     /// Serves finished content where it lies. `stamps` has one for each of the manifest's files.
     pub(crate) fn open(root: &Path, manifest: Arc<Manifest>, stamps: Vec<Stamp>) -> Self {
         Self::new(root, manifest, Phase::Finished(stamps.into()))
+    }
+
+    /// Its root is empty, and nothing watches it for changes.
+    pub(crate) fn loose(content: Loose, length: u64) -> Self {
+        Self::new(Path::new(""), Manifest::single([], length).into(), Phase::Loose(content))
+    }
+
+    pub(crate) fn is_loose(&self) -> bool {
+        matches!(self.place().phase, Phase::Loose(_))
     }
 
     /// Opens the manifest's files as they are at `root` now, if all are there with their lengths. Others may be too.
@@ -94,11 +106,14 @@ impl Store {
     /// Fills `buffer` from `offset`. In a staged store, what was never written reads as zeros.
     pub(crate) fn read(&self, offset: u64, buffer: &mut [u8]) -> Result<(), Error> {
         let place = self.place();
+        if let Phase::Loose(content) = &place.phase {
+            return content.read(offset, buffer).at(Path::new(LOOSE));
+        }
         for span in self.spans(&place, offset, buffer.len())? {
             let buffer = &mut buffer[span.buffer];
             let known = place.extent(span.index);
             let filled = match self.file(&place, span.index, false)? {
-                Some(file) => read_up_to(&file, buffer, span.offset)
+                Some(file) => platform::read_up_to(&file, buffer, span.offset)
                     .map_err(|error| Error::io(self.shown(&place, span.index), error))?,
                 None => 0,
             };
@@ -145,7 +160,10 @@ impl Store {
     /// Writes to a staged store, making each file when it is first touched.
     pub(crate) fn write(&self, offset: u64, bytes: &[u8]) -> Result<(), Error> {
         let place = self.place();
-        if !matches!(place.phase, Phase::Staged { writable: true, .. }) {
+        if let Phase::Loose(content) = &place.phase {
+            let _turn = lock(&self.turns[0]);
+            return content.write(offset, bytes).at(Path::new(LOOSE));
+        } else if !matches!(place.phase, Phase::Staged { writable: true, .. }) {
             return Err(place.invalid("it is no longer being downloaded"));
         }
         for span in self.spans(&place, offset, bytes.len())? {
@@ -281,7 +299,7 @@ impl Store {
         };
         let metadata = file.metadata().at(&path)?;
         let intact = match &place.phase {
-            Phase::Staged { .. } => metadata.len() >= known,
+            Phase::Staged { .. } | Phase::Loose(_) => metadata.len() >= known,
             Phase::Finished(stamps) => {
                 metadata.len() == entry.length && stamps.get(index) == Some(&Stamp::of(&metadata))
             }
@@ -319,7 +337,7 @@ impl Place {
     fn extent(&self, index: usize) -> u64 {
         match &self.phase {
             Phase::Staged { extents, .. } => extents[index].load(Ordering::Acquire),
-            Phase::Finished(_) => u64::MAX,
+            Phase::Finished(_) | Phase::Loose(_) => u64::MAX,
         }
     }
 
@@ -333,18 +351,4 @@ impl Place {
         let path = self.root.clone();
         Error::Invalid { path, reason }
     }
-}
-
-/// Reads until `buffer` is full or the file ends.
-fn read_up_to(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize> {
-    let mut filled = 0;
-    while filled < buffer.len() {
-        match platform::read_at(file, &mut buffer[filled..], offset + filled as u64) {
-            Ok(0) => break,
-            Ok(read) => filled += read,
-            Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(error),
-        }
-    }
-    Ok(filled)
 }

@@ -11,10 +11,12 @@ use lanfirst_core::node::{self, Action, Content, Failure, Fetch, OriginFault, Or
 use lanfirst_core::origin::Digest;
 
 use super::candidate::{Candidate, Provenance, Running};
-use super::copies::{Copies, OwnCopy};
+use super::copies::OwnCopy;
 use super::delivery::Delivery;
-use super::job::Job;
-use crate::disk::{self, Manifest, Store};
+use super::handle::Waiting;
+use super::job::{Job, Output};
+use super::stock::Stock;
+use crate::disk::{self, Loose, Manifest, Store};
 use crate::engine::Notice;
 use crate::error::{Absence, Cause, Error, Mismatch, bad_argument};
 use crate::event::Event;
@@ -29,16 +31,6 @@ pub(super) enum Reliance {
     /// On copies of those who have found the version's first copies wrong, and seen the same samples.
     Samples,
     Origin,
-}
-
-/// What this machine had before the download began.
-#[derive(Default)]
-pub(super) struct Stock {
-    pub copies: Copies,
-    /// What is partly staged.
-    pub staged: Option<Version>,
-    /// Whether a target that exists may be the wanted content, though only a download can show that.
-    pub may_be_same: bool,
 }
 
 pub(super) struct Attempt<'a> {
@@ -88,9 +80,11 @@ impl<'a> Attempt<'a> {
         })
     }
 
-    /// `None` means that the file cannot be fetched in pieces.
+    /// `None` means that the file cannot be fetched in pieces, or that a reader's has no room for them.
     pub(super) async fn run(mut self) -> Result<Option<Candidate>, Cause> {
         loop {
+            let is_at_origin = self.probing.is_some() || self.delivering.is_some();
+            self.job.ticket.set_waiting(if is_at_origin { Waiting::Origin } else { Waiting::Neighbours });
             let notice = async { Step::Notice(self.running.notice().await) };
             match notice
                 .or(ended(&mut self.probing, Step::Probed))
@@ -104,12 +98,14 @@ impl<'a> Attempt<'a> {
                 }
                 Step::Notice(None) => return Err(Error::Cancelled.into()),
                 Step::Notice(Some(Notice::Action(Action::PlainDownload { .. }))) => return Ok(None),
-                Step::Notice(Some(Notice::Action(action))) => {
-                    if let Some(copy) = self.act(action).await? {
+                Step::Notice(Some(Notice::Action(action))) => match self.act(action).await? {
+                    Some(Room::Copy(copy)) => {
                         let copy = OwnCopy { group: self.running.group().or(copy.group), ..copy };
                         return Ok(Some(Candidate { possibly_stale: self.possibly_stale, ..Candidate::own(copy) }));
                     }
-                }
+                    Some(_) => return Ok(None),
+                    None => {}
+                },
                 Step::Notice(Some(Notice::Event(node::Event::Complete { .. }))) => {
                     return self.complete().await.map(Some);
                 }
@@ -118,8 +114,8 @@ impl<'a> Attempt<'a> {
         }
     }
 
-    /// Gives this machine's own copy, if it turns out to have one.
-    async fn act(&mut self, action: Action) -> Result<Option<OwnCopy>, Error> {
+    /// Gives the room that was found, if that ends the attempt.
+    async fn act(&mut self, action: Action) -> Result<Option<Room>, Error> {
         let engine = &self.job.host.engine;
         match action {
             Action::Probe { job } => self.begin_probe(job),
@@ -129,13 +125,17 @@ impl<'a> Attempt<'a> {
                 let content = engine.read(|node| node.content(job.transfer()).filter(|it| it.id() == id).cloned());
                 let Some(content) = content else { return Ok(None) };
                 let (stock, reliance) = (self.stock.clone(), self.reliance);
-                match self.job.blocking(move |job| make_room(job, &stock, reliance, &content)).await? {
-                    Room::Copy(copy) => return Ok(Some(copy)),
-                    Room::Staged(store, found) => engine.prepared(job, self.store.insert(store).clone(), found),
+                self.job.ticket.set_waiting(Waiting::Disk);
+                let room = self.job.blocking(move |job| make_room(job, &stock, reliance, &content)).await?;
+                let Room::Staged(store, found) = room else { return Ok(Some(room)) };
+                if let Output::Reader(outlet) = &self.job.output {
+                    outlet.set_filling(store.clone(), job.transfer());
                 }
+                engine.prepared(job, self.store.insert(store).clone(), found);
             }
             Action::Digest { job } => {
                 let store = self.store.clone().ok_or(Error::Cancelled)?;
+                self.job.ticket.set_waiting(Waiting::Disk);
                 self.sha256 = Some(self.job.blocking(move |job| disk::sha256(&store, job.ticket.cancel_flag())).await?);
                 engine.with(|node, now| node.handle_digest(now, job, self.sha256));
             }
@@ -287,7 +287,9 @@ impl<'a> Attempt<'a> {
 fn fetch_for(job: &Job, stock: &Stock, reliance: Reliance) -> Fetch {
     let mut fetch = job.plan.fetch.clone();
     // What the group says decides between a probe that is the download and one that takes samples.
-    fetch.ask_before_probe = reliance == Reliance::Version && stock.copies.is_empty();
+    let is_probed = job.plan.url.as_ref().is_some_and(|url| url.is_probed());
+    fetch.ask_before_probe = reliance == Reliance::Version && stock.copies.is_empty() && !is_probed;
+    fetch.after = job.turn.hand_over();
     if let Wanted::InfoHash(id) = fetch.wanted {
         fetch.wanted = stock.copies.torrent(id).map_or(fetch.wanted, Wanted::Torrent);
     }
@@ -308,23 +310,29 @@ async fn ended(request: &mut Option<Request<'_>>, step: fn(node::Job, Result<(),
 enum Room {
     Copy(OwnCopy),
     Staged(Arc<Store>, Prepared),
+    /// There is none, and a reader needs none.
+    Lacking,
 }
 
 fn make_room(job: &Job, stock: &Stock, reliance: Reliance, content: &Content) -> Result<Room, Error> {
     let (manifest, events) = (Arc::new(Manifest::of(content)), &job.host.events);
     if manifest.is_folder && !job.plan.digests.is_empty() {
         return Err(bad_argument("this is a folder, which has no SHA-256; leave that out"));
+    } else if manifest.is_folder && job.target().is_none() {
+        return Err(bad_argument("this is a folder, which cannot be read as one stream; give it a path"));
     }
-    job.target.choose(&manifest)?;
+    job.target().map(|target| target.choose(&manifest)).transpose()?;
     if reliance != Reliance::Origin
         && job.plan.pin().is_none()
-        && let Some(copy) = stock.copies.with_content(content, &job.target, job.ticket.cancel_flag())?
+        && let Some(copy) = stock.copies.with_content(content, job.target(), job.ticket.cancel_flag())?
     {
         return Ok(Room::Copy(copy));
-    } else if job.target.is_taken() && !stock.may_be_same {
-        return Err(job.target.taken());
     }
-    let prepared = job.target.prepare(content.id(), manifest, content.layout())?;
+    let Some(target) = job.target() else { return make_spool(job, manifest.length()) };
+    if target.is_taken() && !stock.may_be_same {
+        return Err(target.taken());
+    }
+    let prepared = target.prepare(content.id(), manifest, content.layout())?;
     if prepared.dropped_pieces {
         events.warn("the unfinished download was of another version; starting over");
     }
@@ -335,4 +343,13 @@ fn make_room(job: &Job, stock: &Stock, reliance: Reliance, content: &Content) ->
         prepared.store,
         if prepared.resumed { Prepared::Resumed(prepared.journal) } else { Prepared::Empty },
     ))
+}
+
+fn make_spool(job: &Job, length: u64) -> Result<Room, Error> {
+    let keep_free = job.host.config.keep_free;
+    let spool = match job.host.state.cache().spool(length, keep_free) {
+        Err(_) if job.plan.url.is_some() => return Ok(Room::Lacking),
+        spool => spool.or_else(|_| Loose::spool(&std::env::temp_dir(), length, keep_free))?,
+    };
+    Ok(Room::Staged(Store::loose(spool, length).into(), Prepared::Empty))
 }

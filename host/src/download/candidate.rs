@@ -12,6 +12,7 @@ use super::handle::Ticket;
 use crate::disk::Store;
 use crate::engine::{Audience, Engine, Notice};
 use crate::error::Error;
+use crate::library::Offer;
 
 pub(super) struct Candidate {
     pub store: Arc<Store>,
@@ -19,6 +20,8 @@ pub(super) struct Candidate {
     pub content: Option<Content>,
     /// Its SHA-256, if that has been computed.
     pub sha256: Option<[u8; 32]>,
+    /// The group for which the cache has it already.
+    pub cached_for: Option<Id>,
     pub provenance: Provenance,
     pub progress: Progress,
     pub origin_reason: Option<OriginReason>,
@@ -28,9 +31,9 @@ pub(super) struct Candidate {
 pub(super) enum Provenance {
     /// The node has fetched it into the staging folder, and is serving it.
     Node(Running),
-    /// It came from the origin in one go, into the staging folder.
+    /// It came from the origin in one go, into the staging folder or into memory.
     Plain,
-    /// This machine had it. The group is the one that may have it, as far as is known without the origin.
+    /// This machine had it, or a member has sent it whole. The group is the one that may have it, as far as is known without the origin.
     Own(Option<Id>),
 }
 
@@ -51,13 +54,34 @@ impl Candidate {
         mut progress: Progress,
     ) -> Self {
         progress.length = Some(store.manifest().length());
-        Self { store, content, sha256: None, provenance, progress, origin_reason: None, possibly_stale: None }
+        Self {
+            store,
+            content,
+            sha256: None,
+            cached_for: None,
+            provenance,
+            progress,
+            origin_reason: None,
+            possibly_stale: None,
+        }
     }
 
     pub(super) fn own(OwnCopy { store, content, group }: OwnCopy) -> Self {
         let mut progress = Progress::default();
         progress.reused_bytes = store.manifest().length();
         Self::new(store, Some(content), Provenance::Own(group), progress)
+    }
+
+    /// The content under each of its IDs. A pinned file that is known to be its URL's version has two.
+    pub(super) fn offers(&self, audience: Audience) -> Vec<Offer> {
+        let Some(mut content) = self.content.clone() else { return Vec::new() };
+        let (store, by_sha256) = (&self.store, self.sha256.is_some_and(|it| Id::of_sha256(&it) == content.id()));
+        let as_version = content.version.take_if(|_| by_sha256).and_then(|(name, version)| {
+            let mut content = Content::file(version.content, version.length, content.hashes().as_flattened().to_vec())?;
+            content.version = Some((name, version));
+            Some(Offer { content, store: store.clone(), audience, by_sha256: false })
+        });
+        [Offer { content, store: store.clone(), audience, by_sha256 }].into_iter().chain(as_version).collect()
     }
 
     pub(super) fn is_own(&self) -> bool {

@@ -10,8 +10,10 @@ use lanfirst_core::kad::Version;
 use lanfirst_core::node::Content;
 
 use super::target::Target;
+use crate::cache::{OWN, Object};
 use crate::disk::{self, Manifest, Store};
 use crate::library::Offer;
+use crate::records::Records;
 use crate::state::{HoldingKey, Receipt, StateDir};
 
 /// What the state folder says of earlier downloads and shares.
@@ -37,14 +39,15 @@ pub(super) struct OwnCopy {
 impl Copies {
     /// The copies of `sources` that lie at one of the `obstacles`, or are holdings of one of the `groups`. To use any
     /// other would hand it to a group that was never offered it.
-    pub(super) fn recorded(state: &StateDir, sources: &[Id], obstacles: &[PathBuf], groups: &[Id]) -> Self {
-        let receipts = sources.iter().flat_map(|&source| state.receipts.of(source));
+    pub(super) fn recorded(records: &Records, sources: &[Id], obstacles: &[PathBuf], groups: &[Id]) -> Self {
+        let state = &records.state;
+        let receipts = sources.iter().flat_map(|&source| state.receipts.of(source)).filter(|it| it.path.exists());
         let usable = receipts.filter(|receipt| obstacles.contains(&receipt.path) || groups.contains(&receipt.group));
         let mut copies: Vec<Recorded> = usable.map(|receipt| Recorded::of_receipt(state, receipt)).collect();
         // Receipts are dropped in time, and holdings are not.
         for path in obstacles {
             if copies.iter().all(|copy| copy.path != *path) {
-                let held = state.holdings.at(path).into_iter().filter_map(Offer::of_holding);
+                let held = records.held_at(path).filter_map(Offer::of_holding);
                 copies.extend(held.map(|it| Recorded {
                     path: path.clone(),
                     group: it.group(),
@@ -53,6 +56,13 @@ impl Copies {
             }
         }
         Self(copies)
+    }
+
+    /// A torrent's file that lies in the cache.
+    pub(super) fn add_cached(&mut self, object: &Object, group: Id) {
+        object.touch();
+        let (path, group) = (object.path.clone(), Some(group).filter(|group| *group != OWN));
+        self.0.push(Recorded { path, group, content: object.record.torrent() });
     }
 
     pub(super) fn is_empty(&self) -> bool {
@@ -87,13 +97,13 @@ impl Copies {
     pub(super) fn with_content(
         &self,
         wanted: &Content,
-        target: &Target,
+        target: Option<&Target>,
         cancel: &AtomicBool,
     ) -> Result<Option<OwnCopy>, disk::Error> {
         let torrent = wanted.info().map(|_| wanted);
         self.first(target, |copy| {
             // A torrent that is forced is fetched anew, which costs the uplink nothing.
-            if torrent.is_some() && copy.path == target.path() && !target.is_taken() {
+            if torrent.is_some() && target.is_some_and(|target| copy.path == target.path() && !target.is_taken()) {
                 return Ok(None);
             }
             let recorded = copy.content.as_ref().filter(|content| content.id() == wanted.id());
@@ -108,7 +118,7 @@ impl Copies {
     pub(super) fn with_sha256(
         &self,
         digest: [u8; 32],
-        target: &Target,
+        target: Option<&Target>,
         cancel: &AtomicBool,
     ) -> Result<Option<OwnCopy>, disk::Error> {
         self.first(target, |copy| {
@@ -126,15 +136,16 @@ impl Copies {
     /// Tries the target first, and the others only if the target may be replaced. What cannot be read is passed over.
     fn first(
         &self,
-        target: &Target,
+        target: Option<&Target>,
         check: impl Fn(&Recorded) -> Result<Option<(Store, Content)>, disk::Error>,
     ) -> Result<Option<OwnCopy>, disk::Error> {
+        let taken = target.filter(|target| target.is_taken());
         let (mut copies, others): (Vec<Recorded>, _) =
-            self.0.iter().cloned().partition(|copy| copy.path == target.path());
-        if copies.is_empty() && target.is_taken() {
+            self.0.iter().cloned().partition(|copy| target.is_some_and(|target| copy.path == target.path()));
+        if let Some(target) = taken.filter(|_| copies.is_empty()) {
             copies.push(Recorded { path: target.path().into(), group: None, content: None });
         }
-        copies.extend(others.into_iter().filter(|_| !target.is_taken()));
+        copies.extend(others.into_iter().filter(|_| taken.is_none()));
         for copy in copies {
             match check(&copy) {
                 Ok(Some((store, content))) => {

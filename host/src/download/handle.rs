@@ -16,12 +16,30 @@ use crate::sync::{Bell, after, lock};
 #[derive(Clone)]
 pub struct Download(pub(super) Arc<Ticket>);
 
+/// What a download needs next, and so what holds it up if nothing moves.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Waiting {
+    /// Other downloads, of which only [so many](crate::Config::parallel) run at once.
+    #[default]
+    Turn,
+    /// Members or other peers.
+    Neighbours,
+    /// The origin.
+    Origin,
+    /// Reading, checking or syncing on this machine.
+    Disk,
+    /// Its [`Reader`](crate::Reader).
+    Reader,
+}
+
 /// What a download's task shares with its handles.
 pub(super) struct Ticket {
     id: DownloadId,
     engine: Arc<Engine>,
     is_cancelled: AtomicBool,
     tally: Mutex<Tally>,
+    waiting: Mutex<Waiting>,
     result: OnceLock<Result<Done, Cause>>,
     is_released: AtomicBool,
     changed: Bell,
@@ -42,6 +60,11 @@ impl Download {
     /// How far it has come.
     pub fn progress(&self) -> Progress {
         self.0.progress()
+    }
+
+    /// What it needs next.
+    pub fn waiting_for(&self) -> Waiting {
+        *lock(&self.0.waiting)
     }
 
     /// Ends it with [`Error::Cancelled`]. What has arrived is kept for a resume.
@@ -93,9 +116,9 @@ impl fmt::Debug for Download {
 
 impl Ticket {
     pub(super) fn new(engine: Arc<Engine>) -> Self {
-        let (is_cancelled, result, is_released, changed) = Default::default();
+        let (is_cancelled, waiting, result, is_released, changed) = Default::default();
         let tally = Mutex::new(Tally::Own(Progress::default()));
-        Self { id: DownloadId::next(), engine, is_cancelled, tally, result, is_released, changed }
+        Self { id: DownloadId::next(), engine, is_cancelled, tally, waiting, result, is_released, changed }
     }
 
     pub(super) fn id(&self) -> DownloadId {
@@ -130,6 +153,10 @@ impl Ticket {
 
     pub(super) fn set_progress(&self, progress: Progress) {
         *lock(&self.tally) = Tally::Own(progress);
+    }
+
+    pub(super) fn set_waiting(&self, waiting: Waiting) {
+        *lock(&self.waiting) = waiting;
     }
 
     /// Only the first result counts.

@@ -3,18 +3,31 @@
 use std::sync::Arc;
 
 use super::handle::Ticket;
+use super::outlet::Outlet;
 use super::plan::Plan;
 use super::target::Target;
+use super::turn::Turn;
 use crate::host::Host;
 
 pub(super) struct Job {
     pub host: Arc<Host>,
     pub plan: Plan,
-    pub target: Target,
+    pub output: Output,
+    pub turn: Turn,
     pub ticket: Arc<Ticket>,
 }
 
+#[allow(clippy::large_enum_variant, reason = "a job is on the heap already")]
+pub(super) enum Output {
+    Path(Target),
+    Reader(Outlet),
+}
+
 impl Job {
+    pub(super) fn target(&self) -> Option<&Target> {
+        if let Output::Path(target) = &self.output { Some(target) } else { None }
+    }
+
     /// Does work that blocks, on one of the host's threads.
     pub(super) async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,

@@ -1,4 +1,5 @@
-//! Downloads. Each is one task, which `run` takes from a candidate to a confirmed file in its place.
+//! Downloads. Each is one task, which `run` takes from a candidate to a confirmed result: a file in its place, or
+//! bytes with their reader.
 
 mod attempt;
 mod candidate;
@@ -7,14 +8,21 @@ mod delivery;
 mod destination;
 mod handle;
 mod job;
+mod outlet;
+mod placing;
 mod plain;
 mod plan;
+mod reader;
 mod request;
 mod result;
 mod run;
+mod shortcut;
+mod stock;
 mod target;
+mod turn;
 mod url_origin;
 
-pub use self::handle::Download;
+pub use self::handle::{Download, Waiting};
+pub use self::reader::Reader;
 pub use self::request::Get;
-pub(crate) use self::run::start;
+pub(crate) use self::run::{open, start};

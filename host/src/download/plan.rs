@@ -34,6 +34,8 @@ pub(super) struct Plan {
     pub file_name: Option<Vec<u8>>,
     /// The digests that the user has given.
     pub digests: Vec<Digest>,
+    pub trusts_digest: bool,
+    pub keeps: bool,
     pub stays: bool,
 }
 
@@ -45,7 +47,9 @@ impl Plan {
             url: None,
             web_seeds: Vec::new(),
             file_name: None,
-            digests: get.sha256.map(Digest::sha256).into_iter().collect(),
+            digests: get.sha256.map(Digest::sha256).into_iter().chain(get.digests.iter().cloned()).collect(),
+            trusts_digest: get.trust_digest,
+            keeps: get.keep,
             stays: get.stay,
         };
         if get.is_url() {
@@ -76,6 +80,24 @@ impl Plan {
         if let Wanted::Sha256 { digest, .. } = self.fetch.wanted { Some(digest) } else { None }
     }
 
+    /// Whether the user has given a digest that only one file can have.
+    pub(super) fn has_exact_digest(&self) -> bool {
+        self.digests.iter().any(|digest| digest.key().is_some())
+    }
+
+    /// Whether it is known to be private before the origin has been asked.
+    pub(super) fn is_private(&self) -> bool {
+        self.fetch.private && !self.fetch.share_private
+    }
+
+    /// What the cache and the group are asked for, the most exact first. A private URL is never named.
+    pub(super) fn keys(&self) -> Vec<Id> {
+        let Some(name) = self.name() else { return self.content_id().into_iter().collect() };
+        let mut keys: Vec<Id> = self.digests.iter().filter_map(Digest::key).take(3).collect();
+        keys.extend((!self.is_private()).then_some(name));
+        keys
+    }
+
     /// The content ID, if the source alone gives it.
     pub(super) fn content_id(&self) -> Option<Id> {
         match &self.fetch.wanted {
@@ -103,7 +125,7 @@ impl Plan {
         self.fetch.private = is_local || resource.has_credential();
         self.fetch.share_private = get.share_private && !is_local;
         if !get.lan_only {
-            let origin = Origin::new(host.http.clone(), resource, rate_limit(get)?)?;
+            let origin = Origin::new(host.http.on(&get.route)?, resource, rate_limit(get)?)?;
             self.url = Some(UrlOrigin::new(origin, trades_local, self.fetch.share_private));
             return Ok(());
         }
@@ -177,7 +199,7 @@ impl Plan {
         for url in web_seeds.iter().take(MAX_WEB_SEEDS).filter(|_| !get.lan_only && host.config.i2p.is_none()) {
             // They get none of the user's headers, since a torrent can name any host.
             let resource = Resource::parse(url, &[]).map_err(http::Error::from);
-            match resource.and_then(|resource| Origin::new(host.http.clone(), resource, limit.clone())) {
+            match resource.and_then(|resource| Origin::new(host.http.on(&get.route)?, resource, limit.clone())) {
                 Ok(origin) => self.web_seeds.push(origin),
                 Err(error) => host.events.warn(format_args!("a web seed is left out: {error}")),
             }

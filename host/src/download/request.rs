@@ -1,12 +1,15 @@
 //! What a user asks to download.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use lanfirst_core::Id;
 use lanfirst_core::invite::Link;
+use lanfirst_core::origin::{Digest, Resource};
 use lanfirst_core::text::unquote;
 
 use crate::config::Swarm;
+use crate::http::Route;
 
 /// What to download. Start from [`Get::new`] and set fields.
 #[derive(Clone)]
@@ -21,6 +24,12 @@ pub struct Get {
     pub group: Option<Id>,
     /// The file's SHA-256. It is checked, and finds the file under any URL.
     pub sha256: Option<[u8; 32]>,
+    /// Further digests that the file must have. A SHA-512 also finds it under any URL, if it is in a cache.
+    pub digests: Vec<Digest>,
+    /// Take a copy that has the SHA-256 or the SHA-512 without asking the origin whether it has that file too.
+    pub trust_digest: bool,
+    /// The proxy and the authorities for the origin.
+    pub route: Route,
     /// Headers for the URL's own host, and for no other.
     pub headers: Vec<(String, String)>,
     /// Trade the file in the group even if it took credentials, or its origin calls it private.
@@ -31,6 +40,10 @@ pub struct Get {
     pub origin_limit: Option<u64>,
     /// Replace the files that the content names, if they exist. Other files in a folder stay.
     pub force: bool,
+    /// Put a copy of a single file in the cache, unless it is private.
+    pub keep: bool,
+    /// How long the result is still offered after its [release](crate::Download::released), if the client runs on.
+    pub linger: Duration,
     /// Go on serving the result until the client stops.
     pub stay: bool,
     /// Trade a torrent with peers outside the group too.
@@ -45,11 +58,16 @@ impl Get {
             output: None,
             group: None,
             sha256: None,
+            digests: Vec::new(),
+            trust_digest: false,
+            route: Route::default(),
             headers: Vec::new(),
             share_private: false,
             lan_only: false,
             origin_limit: None,
             force: false,
+            keep: false,
+            linger: Duration::ZERO,
             stay: false,
             swarm: None,
         }
@@ -68,6 +86,12 @@ impl Get {
     /// Whether the source is a link that carries the secret of a one-off group.
     pub fn is_one_off(&self) -> bool {
         self.source.parse::<Link>().is_ok_and(|link| link.secret.is_some())
+    }
+
+    /// What a URL or a link calls its content.
+    pub fn file_name(&self) -> Option<Vec<u8>> {
+        let of_link = || Some(self.source.parse::<Link>().ok()?.magnet.name?.into_bytes());
+        Resource::parse(&self.source, &[]).map_or_else(|_| of_link(), |resource| resource.file_name())
     }
 
     pub(super) fn is_link(&self) -> bool {

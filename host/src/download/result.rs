@@ -1,47 +1,108 @@
-//! A confirmed candidate's last steps: into its place, to its group, and into the state folder. They block.
+//! A confirmed candidate's last steps: to its user, to its group, into the cache and into the state folder.
 
 use std::sync::Arc;
+use std::time::Duration;
 
+use async_io::Timer;
+use futures_lite::future;
 use lanfirst_core::Id;
-use lanfirst_core::node::{Content, Progress};
-use lanfirst_core::origin::Digest;
+use lanfirst_core::node::{Progress, TransferId};
 
 use super::candidate::{Candidate, Provenance, Running};
-use super::job::Job;
-use crate::compare::Evidence;
-use crate::disk::{self, Store};
+use super::handle::Waiting;
+use super::job::{Job, Output};
+use super::placing;
+use crate::cache::{OWN, Record};
+use crate::disk;
 use crate::engine::Audience;
 use crate::error::Error;
 use crate::event::Event;
+use crate::host::Host;
 use crate::library::Offer;
 use crate::outcome::Done;
-use crate::state::{Receipt, Receipts};
+use crate::turns::Note;
 
-/// Makes the candidate the result, and tells the user. Gives its transfer, from which neighbours may still be taking.
-pub(super) fn complete(job: &Job, mut candidate: Candidate) -> Result<Option<Running>, Error> {
+/// Members that have asked this lately may be about to ask again.
+const LULL: Duration = Duration::from_millis(300);
+const MAX_LULL_WAIT: Duration = Duration::from_secs(30);
+
+/// What goes on serving a result that does not stay. Dropping it ends that.
+pub(super) struct Afterlife {
+    host: Arc<Host>,
+    running: Option<Running>,
+    offered: Vec<TransferId>,
+}
+
+/// Makes the candidate the result, and tells the user.
+pub(super) async fn complete(job: &Arc<Job>, candidate: Candidate) -> Result<Afterlife, Error> {
     let audience = audience(job, &candidate);
-    place(job, &mut candidate, audience)?;
-    let offers = offers(job, &candidate, audience);
-    let is_offered = !offers.is_empty() && (audience != Audience::Nobody || job.plan.fetch.swarm.is_some());
-    let done = describe(job, &candidate, is_offered);
-    let mut running = if let Provenance::Node(running) = candidate.provenance { Some(running) } else { None };
-    if is_offered && (job.plan.stays || job.host.keeper.is_serving()) {
-        match serve(job, &offers, running.as_mut()) {
+    let mut afterlife = Afterlife { host: job.host.clone(), running: None, offered: Vec::new() };
+    job.ticket.set_progress(candidate.progress.clone());
+    job.ticket.set_waiting(Waiting::Disk);
+    let mut candidate = placing::place(job, candidate, audience).await?;
+    let (keeping, mut offers) = (keep(job, &candidate, audience), candidate.offers(audience));
+    let mut done = describe(job, &candidate);
+    if let Provenance::Node(running) = std::mem::replace(&mut candidate.provenance, Provenance::Plain) {
+        afterlife.running = Some(running);
+    }
+    if let Output::Reader(outlet) = &job.output {
+        job.ticket.set_waiting(Waiting::Reader);
+        let offering = async { (keeping.await, job.turn.end()).0 };
+        let (is_kept, given) = future::zip(offering, outlet.finish(&candidate.store, candidate.sha256)).await;
+        done.is_offered = given.map(|()| is_kept && audience != Audience::Nobody)?;
+        announce(job, &done);
+        offers.clear();
+    } else {
+        done.is_offered = !offers.is_empty() && (audience != Audience::Nobody || job.plan.fetch.swarm.is_some());
+        match if done.is_offered { afterlife.serve(job, &offers) } else { Ok(()) } {
             Ok(()) | Err(Error::Cancelled) => {}
             Err(error) => job.host.events.warn(format_args!("the download is in place, but not served: {error}")),
         }
+        job.turn.end();
+        announce(job, &done);
+        keeping.await;
     }
-    job.ticket.set_progress(candidate.progress);
-    job.ticket.settle(Ok(done.clone()));
-    job.host.events.push(Event::Complete { download: job.ticket.id(), done: done.clone() });
-
     // After the offers, so that a `serve` in this process finds them served.
-    offers.iter().for_each(|offer| job.host.library.record(offer));
-    if done.lan_bytes + done.origin_bytes > 0 {
-        job.host.records.write(|state| state.totals.add(done.lan_bytes, done.origin_bytes));
+    record(job, &offers, &done).await;
+    job.blocking(|job| job.target().into_iter().for_each(|target| target.tidy())).await;
+    Ok(afterlife)
+}
+
+pub(super) fn announce(job: &Job, done: &Done) {
+    job.ticket.settle(Ok(done.clone()));
+    if let Output::Reader(outlet) = &job.output {
+        outlet.close();
     }
-    job.target.tidy();
-    Ok(running)
+    job.host.events.push(Event::Complete { download: job.ticket.id(), done: done.clone() });
+}
+
+pub(super) async fn record(job: &Job, offers: &[Offer], done: &Done) {
+    let holdings = offers.iter().filter_map(Offer::holding).collect();
+    job.host.turns.record(Note { holdings, lan_bytes: done.lan_bytes, origin_bytes: done.origin_bytes }).await;
+}
+
+pub(super) fn describe_progress(job: &Job, progress: Progress) -> Done {
+    let Progress { lan_bytes, origin_bytes, reused_bytes, sources, length, .. } = progress;
+    Done {
+        path: job.target().map(|target| dunce::simplified(target.path()).into()).unwrap_or_default(),
+        bytes: length.unwrap_or(origin_bytes),
+        lan_bytes,
+        origin_bytes,
+        reused_bytes,
+        sources,
+        origin_reason: None,
+        possibly_stale: None,
+        is_offered: false,
+        is_private: !job.plan.fetch.groups.is_empty() && job.plan.url.as_ref().is_some_and(|url| url.wants_consent()),
+    }
+}
+
+fn describe(job: &Job, candidate: &Candidate) -> Done {
+    Done {
+        origin_reason: candidate.origin_reason.filter(|_| candidate.progress.origin_bytes > 0),
+        possibly_stale: candidate.possibly_stale,
+        ..describe_progress(job, candidate.progress.clone())
+    }
 }
 
 fn audience(job: &Job, candidate: &Candidate) -> Audience {
@@ -56,96 +117,68 @@ fn audience(job: &Job, candidate: &Candidate) -> Audience {
     group.map_or(Audience::Nobody, Audience::Group)
 }
 
-fn place(job: &Job, candidate: &mut Candidate, audience: Audience) -> Result<(), Error> {
-    let (target, cancel) = (&job.target, job.ticket.cancel_flag());
-    if candidate.store.root() == target.path() {
-        // The run that put it there may have been killed before it had tidied up.
-        job.host.records.state.sweep();
-        candidate.content.iter().for_each(|content| target.discard_if_staged(content.id()));
-    } else if target.is_taken() {
-        candidate.store = same_at_target(job, &candidate.store)?.ok_or_else(|| target.taken())?;
-        // The node's transfer reads from the staging folder.
-        candidate.provenance = Provenance::Own(None);
-        target.discard();
-    } else if let Some(content) = candidate.content.as_ref().filter(|_| candidate.is_own()) {
-        let (source, layout) = (candidate.store.clone(), content.layout());
-        candidate.store = target.prepare(content.id(), source.manifest().clone(), layout)?.store;
-        source.visit(0..layout.length(), cancel, |offset, bytes| candidate.store.write(offset, bytes))?;
-        source.check()?;
-    }
-    // Before the name appears, so that a rerun knows its own file whenever this run is killed.
-    leave_receipts(job, candidate, audience);
-    if candidate.store.root() == target.path() { Ok(()) } else { target.finish() }
-}
-
-/// The target, if it has just what is staged.
-fn same_at_target(job: &Job, staged: &Store) -> Result<Option<Arc<Store>>, Error> {
-    let Some(found) = Store::find(job.target.path(), staged.manifest().clone()) else { return Ok(None) };
-    let cancel = job.ticket.cancel_flag();
-    let evidence = Evidence { from_user: vec![Digest::sha256(disk::sha256(staged, cancel)?)], ..Evidence::default() };
-    Ok(evidence.compare(&found, cancel)?.is_none().then(|| found.into()))
-}
-
-fn leave_receipts(job: &Job, candidate: &Candidate, audience: Audience) {
-    let (path, manifest) = (job.target.path(), candidate.store.manifest());
-    let unnamed = Receipt {
-        path: path.into(),
-        group: Id::default(),
-        content: Id::default(),
-        length: manifest.length(),
-        hashes: Vec::new(),
+/// Puts a copy in the cache, if one is wanted and the content is not private. Says whether one is there now.
+fn keep(job: &Arc<Job>, candidate: &Candidate, audience: Audience) -> impl Future<Output = bool> + use<> {
+    let is_public = job.plan.url.as_ref().is_some_and(|url| url.may_be_shared() == Some(true));
+    let group = match audience {
+        Audience::Group(group) => Some(group),
+        _ => is_public.then_some(OWN),
     };
-    let mut receipts = Vec::new();
-    for offer in offers(job, candidate, audience) {
-        let source = job.plan.name().filter(|_| !offer.by_sha256).unwrap_or(offer.content.id());
-        receipts.push((source, Receipt { path: path.into(), ..offer.receipt().1 }));
+    let wanted =
+        group.zip(candidate.content.clone()).filter(|_| job.plan.keeps && !candidate.store.manifest().is_folder);
+    let (job, store, sha256, cached_for) =
+        (job.clone(), candidate.store.clone(), candidate.sha256, candidate.cached_for);
+    async move {
+        let Some((group, content)) = wanted.filter(|(group, _)| Some(*group) != cached_for) else {
+            return cached_for.is_some();
+        };
+        let add = move |job: &Job| {
+            let (cache, cancel) = (job.host.state.cache(), job.host.engine.lifecycle.stop_flag());
+            let sha256 = sha256.map_or_else(|| disk::sha256(&store, cancel), Ok)?;
+            let file = Offer::content_of_file(&store, Id::of_sha256(&sha256), Some(&content), cancel)?;
+            let more: Vec<Id> = job.plan.digests.iter().filter_map(|digest| digest.key()).collect();
+            cache.add(group, &Record::new(sha256, &file, &content), &more, &store, cancel)
+        };
+        job.blocking(add).await.inspect_err(|error| log::info!("the download is not cached: {error}")).is_ok()
     }
-    if manifest.is_folder {
-        receipts.push((Receipts::source_of_folder(path, &manifest.name), unnamed));
-    } else if let Some(name) = job.plan.name().filter(|name| receipts.iter().all(|(source, _)| source != name)) {
-        receipts.push((name, unnamed));
-    }
-    job.host.records.write(|state| receipts.into_iter().try_for_each(|(source, it)| state.receipts.add(source, it)));
 }
 
-/// The content under each of its IDs. A pinned file that is known to be its URL's version has two.
-fn offers(job: &Job, candidate: &Candidate, audience: Audience) -> Vec<Offer> {
-    let Some(mut content) = candidate.content.clone() else { return Vec::new() };
-    let (store, by_sha256) = (&candidate.store, job.plan.pin().is_some());
-    let as_version = content.version.take_if(|_| by_sha256).and_then(|(name, version)| {
-        let mut content = Content::file(version.content, version.length, content.hashes().as_flattened().to_vec())?;
-        content.version = Some((name, version));
-        Some(Offer { content, store: store.clone(), audience, by_sha256: false })
-    });
-    [Offer { content, store: store.clone(), audience, by_sha256 }].into_iter().chain(as_version).collect()
-}
-
-fn serve(job: &Job, offers: &[Offer], running: Option<&mut Running>) -> Result<(), Error> {
-    let (library, [first, others @ ..]) = (&job.host.library, offers) else { return Ok(()) };
-    let transfer = match running {
-        Some(running) => {
-            running.keep();
-            library.adopt(running.id(), first);
-            running.id()
+impl Afterlife {
+    /// Completes when no neighbour is taking anything any more.
+    pub(super) async fn quiet(&self) {
+        if let Some(running) = &self.running {
+            running.quiet().await;
         }
-        None => library.offer(first, job.plan.fetch.swarm.clone())?,
-    };
-    library.digest_later(transfer);
-    others.iter().try_for_each(|offer| library.offer(offer, None).map(drop))
+        for _ in 0..MAX_LULL_WAIT.div_duration_f32(LULL) as u32 {
+            let Some(left) = self.host.engine.since_asked().and_then(|since| LULL.checked_sub(since)) else { return };
+            Timer::after(left).await;
+        }
+    }
+
+    fn serve(&mut self, job: &Job, offers: &[Offer]) -> Result<(), Error> {
+        let (library, [first, others @ ..]) = (&job.host.library, offers) else { return Ok(()) };
+        let stays = job.plan.stays || job.host.keeper.is_serving();
+        let transfer = match &mut self.running {
+            Some(_) if !stays => return Ok(()),
+            Some(running) => {
+                running.keep();
+                library.adopt(running.id(), first);
+                running.id()
+            }
+            None => library.offer(first, job.plan.fetch.swarm.clone().filter(|_| stays))?,
+        };
+        let others: Result<Vec<_>, _> = others.iter().map(|offer| library.offer(offer, None)).collect();
+        if stays {
+            library.digest_later(transfer);
+        } else {
+            self.offered = [transfer].into_iter().chain(others.iter().flatten().copied()).collect();
+        }
+        others.map(drop)
+    }
 }
 
-fn describe(job: &Job, candidate: &Candidate, is_offered: bool) -> Done {
-    let Progress { lan_bytes, origin_bytes, reused_bytes, .. } = candidate.progress;
-    Done {
-        path: dunce::simplified(&candidate.store.root()).into(),
-        bytes: candidate.store.manifest().length(),
-        lan_bytes,
-        origin_bytes,
-        reused_bytes,
-        sources: candidate.progress.sources.clone(),
-        origin_reason: candidate.origin_reason.filter(|_| origin_bytes > 0),
-        possibly_stale: candidate.possibly_stale,
-        is_offered,
-        is_private: !job.plan.fetch.groups.is_empty() && job.plan.url.as_ref().is_some_and(|url| url.wants_consent()),
+impl Drop for Afterlife {
+    fn drop(&mut self) {
+        self.offered.iter().for_each(|transfer| self.host.library.remove(*transfer));
     }
 }

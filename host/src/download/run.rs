@@ -4,89 +4,149 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_io::Timer;
-use futures_lite::FutureExt;
-use lanfirst_core::Id;
+use futures_lite::{FutureExt, future};
 use lanfirst_core::kad::Version;
 use lanfirst_core::node::Progress;
 
-use super::attempt::{Attempt, Reliance, Stock};
+use super::attempt::{Attempt, Reliance};
 use super::candidate::Candidate;
 use super::copies::{Copies, OwnCopy, version_of};
 use super::destination::Destination;
-use super::handle::{Download, Ticket};
-use super::job::Job;
+use super::handle::{Download, Ticket, Waiting};
+use super::job::{Job, Output};
+use super::outlet::Outlet;
 use super::plan::Plan;
+use super::reader::Reader;
 use super::request::Get;
+use super::shortcut::Shortcut;
+use super::stock::Stock;
 use super::target::Target;
+use super::turn::Turn;
 use super::{plain, result};
 use crate::compare::{Difference, Evidence};
-use crate::disk::{self, Manifest};
 use crate::engine::Busy;
 use crate::error::{Cause, Error, bad_argument};
 use crate::event::Event;
 use crate::host::Host;
+use crate::sync::{after, sleep_until};
 
 /// How often progress is reported.
 const TICK: Duration = Duration::from_millis(250);
+/// The chunks that wait for a reader in memory.
+const READ_AHEAD: usize = 4;
 
 /// Sees to it that nobody is left waiting, even after a panic.
 struct Guard(Arc<Ticket>, #[expect(dead_code, reason = "a stop waits until it is dropped")] Busy);
 
 pub(crate) fn start(host: &Arc<Host>, get: Get) -> Result<Download, Error> {
+    spawn(host, &get, |plan| {
+        let destination = Destination::new(get.output.as_deref())?;
+        if get.is_url() && plan.file_name.is_none() && !matches!(destination, Destination::Exact(_)) {
+            return Err(bad_argument("the URL does not end in a file name; name the output"));
+        }
+        Ok(Output::Path(Target::new(destination, get.force, host.config.keep_free, host.records.clone())))
+    })
+}
+
+pub(crate) fn open(host: &Arc<Host>, get: Get) -> Result<Reader, Error> {
+    let (sender, chunks) = async_channel::bounded(READ_AHEAD);
+    let download = spawn(host, &get, |plan| {
+        plan.fetch.in_order = true;
+        plan.keeps = true;
+        Ok(Output::Reader(Outlet::new(host.engine.clone(), sender)))
+    });
+    Ok(Reader::new(chunks, download?))
+}
+
+fn spawn(
+    host: &Arc<Host>,
+    get: &Get,
+    output: impl FnOnce(&mut Plan) -> Result<Output, Error>,
+) -> Result<Download, Error> {
     let ticket = Arc::new(Ticket::new(host.engine.clone()));
     let guard = Guard(ticket.clone(), host.engine.lifecycle.busy());
     if host.engine.lifecycle.is_stopping() {
         return Err(Error::Cancelled);
     }
-    let (plan, destination) = (Plan::new(host, &get)?, Destination::new(get.output.as_deref())?);
-    if get.is_url() && plan.file_name.is_none() && !matches!(destination, Destination::Exact(_)) {
-        return Err(bad_argument("the URL does not end in a file name; name the output"));
-    }
-    let target = Target::new(destination, get.force, host.config.keep_free, host.records.clone());
-    let job = Arc::new(Job { host: host.clone(), plan, target, ticket: ticket.clone() });
+    let mut plan = Plan::new(host, get)?;
+    let (output, turn, linger) = (output(&mut plan)?, Turn::new(host.engine.clone()), get.linger);
+    let job = Arc::new(Job { host: host.clone(), plan, output, turn, ticket: ticket.clone() });
     let task = async move {
-        run(&job).await;
+        // A finished download keeps nothing but what serves it, however long that lasts.
+        let afterlife = Box::pin(run(&job)).await.filter(|_| !linger.is_zero());
+        let lifecycle = job.host.engine.lifecycle.clone();
         drop((job, guard));
+        if afterlife.is_some() {
+            lifecycle.stopping().or(sleep_until(after(linger))).await;
+        }
     };
     host.tasks.spawn(task).detach();
     Ok(Download(ticket))
 }
 
-async fn run(job: &Arc<Job>) {
+async fn run(job: &Arc<Job>) -> Option<result::Afterlife> {
     let interrupted = || job.ticket.cancelled().or(job.host.engine.lifecycle.stopping());
     let cancellation = async {
         interrupted().await;
         job.ticket.cancel();
         Err(Error::Cancelled.into())
     };
+    let giving = async {
+        let Output::Reader(outlet) = &job.output else { return future::pending().await };
+        Err(outlet.follow(job.plan.url.as_ref()).await.into())
+    };
+    // A reader that does not read would keep the last steps from ending.
+    let closing = async {
+        interrupted().await;
+        close_outlet(job);
+        future::pending().await
+    };
     // The last steps are never dropped half-way, so that a file that gets its name is reported as done.
-    let outcome = match cancellation.or(obtain(job)).or(report_progress(job)).await {
-        Ok(candidate) => job.blocking(|job| result::complete(job, candidate)).await.map_err(Cause::from),
+    let outcome = match cancellation.or(obtain(job)).or(giving).or(report_progress(job)).await {
+        Ok(Some(candidate)) => result::complete(job, candidate).or(closing).await.map_err(Cause::from),
+        Ok(None) => return None,
         Err(cause) => Err(cause),
     };
+    job.turn.end();
     match outcome {
-        Ok(Some(running)) => interrupted().or(running.quiet()).await,
-        Ok(None) => {}
-        Err(cause) => job.blocking(|job| fail(job, cause)).await,
+        Ok(afterlife) => {
+            interrupted().or(afterlife.quiet()).await;
+            Some(afterlife)
+        }
+        Err(cause) => {
+            job.blocking(|job| fail(job, cause)).await;
+            None
+        }
     }
 }
 
-/// Gives a candidate that agrees with all that the user and the origin say.
-async fn obtain(job: &Arc<Job>) -> Result<Candidate, Cause> {
-    let (stock, pinned_copy) = job.blocking(take_stock).await?;
-    let (stock, mut reliance) = (Arc::new(stock), Reliance::Version);
+/// Gives a candidate that agrees with all that the user and the origin say. `None` means that the content has gone
+/// straight to its reader, and the download is over.
+async fn obtain(job: &Arc<Job>) -> Result<Option<Candidate>, Cause> {
+    let _turn = if job.plan.name().is_some() { Some(job.host.turns.fetching().await) } else { None };
+    job.ticket.set_waiting(Waiting::Disk);
+    let (stock, pinned_copy) = job.blocking(Stock::take).await?;
+    let (stock, mut reliance, mut at_hand) = (Arc::new(stock), Reliance::Version, None);
     if let Some(copy) = pinned_copy {
         match confirm_pinned_copy(job, &stock.copies, copy).await? {
-            Some(candidate) => return Ok(candidate),
+            Some(candidate) => return Ok(Some(candidate)),
             None => reliance = Reliance::Origin,
+        }
+    } else if job.plan.name().is_some() {
+        let mut shortcut = Shortcut::new(job);
+        match shortcut.run(&stock).await? {
+            Some(candidate) if candidate.is_own() => return Ok(Some(candidate)),
+            None if shortcut.insists() && job.plan.pin().is_none() => reliance = Reliance::Samples,
+            candidate => at_hand = candidate,
         }
     }
     loop {
-        let candidate = fetch(job, &stock, reliance).await?;
+        let candidate = if at_hand.is_some() { at_hand.take() } else { fetch(job, &stock, reliance).await? };
+        let Some(candidate) = candidate else { return Ok(None) };
         let is_final = candidate.is_from_origin() || job.plan.url.is_none();
         let held = candidate.content.as_ref().filter(|_| job.plan.pin().is_none()).map(version_of);
         match find_difference(job, &candidate, held.as_slice()).await? {
-            None => return Ok(candidate),
+            None => return Ok(Some(Candidate { sha256: candidate.sha256.or(job.plan.pin()), ..candidate })),
             Some(Difference::Digest(mismatch)) if is_final => return Err(Cause::Mismatch(mismatch)),
             Some(Difference::Bytes) if is_final => return Err(Error::WrongHash.into()),
             Some(_) => job.host.events.warn("the copy at hand differs from what the origin has, and is not used"),
@@ -94,45 +154,13 @@ async fn obtain(job: &Arc<Job>) -> Result<Candidate, Cause> {
         let was_staged = !candidate.is_own();
         drop(candidate);
         if was_staged {
-            job.blocking(|job| job.target.discard()).await;
+            job.blocking(|job| job.target().into_iter().for_each(Target::discard)).await;
         }
         reliance = if reliance == Reliance::Version && job.plan.pin().is_none() {
             Reliance::Samples
         } else {
             Reliance::Origin
         };
-    }
-}
-
-/// Settles what can be settled without the network. A pinned file may be found at once.
-fn take_stock(job: &Job) -> Result<(Stock, Option<OwnCopy>), Error> {
-    let (plan, target) = (&job.plan, &job.target);
-    let sources: Vec<Id> = plan.content_id().into_iter().chain(plan.name()).collect();
-    // What a credential brings need not be what the group was given under that URL.
-    let is_apart = plan.fetch.private && !plan.fetch.share_private && plan.pin().is_none();
-    let groups = if is_apart { &[][..] } else { &plan.fetch.groups };
-    let copies =
-        Copies::recorded(&job.host.records.state, &sources, &target.obstacles(plan.file_name.as_deref()), groups);
-    if plan.name().is_none() {
-        return Ok((Stock { copies, ..Stock::default() }, None));
-    }
-
-    let path = target.choose(&Manifest::single(plan.file_name.clone().unwrap_or_default(), 0))?;
-    let pinned_copy =
-        plan.pin().map(|digest| copies.with_sha256(digest, target, job.ticket.cancel_flag())).transpose()?;
-    if !target.is_taken() {
-        let staged = target.claim()?.map(|(content, length)| Version { content, length, seen: 0 });
-        return Ok((Stock { copies, staged, may_be_same: false }, pinned_copy.flatten()));
-    }
-    let may_be_same = match &pinned_copy {
-        Some(copy) => copy.is_some(),
-        None => copies.is_unversioned_at(path) || (!copies.has_any_at(path) && disk::has_spent_staging(path)),
-    };
-    // Only the origin or a member can say whether a recorded copy is the current version.
-    if may_be_same || (pinned_copy.is_none() && copies.has_any_at(path)) {
-        Ok((Stock { copies, staged: None, may_be_same }, pinned_copy.flatten()))
-    } else {
-        Err(target.taken())
     }
 }
 
@@ -152,25 +180,30 @@ async fn confirm_pinned_copy(job: &Arc<Job>, copies: &Copies, copy: OwnCopy) -> 
     Ok(Some(candidate))
 }
 
-async fn fetch(job: &Arc<Job>, stock: &Arc<Stock>, reliance: Reliance) -> Result<Candidate, Cause> {
-    match (Attempt::start(job, stock, reliance)?.run().await?, &job.plan.url) {
-        (Some(candidate), _) => Ok(candidate),
-        (None, _) if !stock.may_be_same && job.blocking(|job| job.target.is_taken()).await => {
-            Err(job.target.taken().into())
+async fn fetch(job: &Arc<Job>, stock: &Arc<Stock>, reliance: Reliance) -> Result<Option<Candidate>, Cause> {
+    match (Attempt::start(job, stock, reliance)?.run().await?, &job.plan.url, &job.output) {
+        (Some(candidate), ..) => Ok(Some(candidate)),
+        (None, None, _) => Err(Error::Other("the download has no origin".into()).into()),
+        (None, Some(url), Output::Reader(outlet)) => plain::pass_on(job, url, outlet).await.map(|()| None),
+        (None, _, Output::Path(target))
+            if !stock.may_be_same && job.blocking(|job| job.target().is_some_and(Target::is_taken)).await =>
+        {
+            Err(target.taken().into())
         }
-        (None, Some(url)) => plain::download(job, url).await,
-        (None, None) => Err(Error::Other("the download has no origin".into()).into()),
+        (None, Some(url), _) => plain::download(job, url).await.map(Some),
     }
 }
 
 async fn find_difference(job: &Arc<Job>, candidate: &Candidate, held: &[Version]) -> Result<Option<Difference>, Cause> {
     let store = candidate.store.clone();
+    job.ticket.set_waiting(Waiting::Origin);
     let evidence = match &job.plan.url {
         Some(url) if candidate.is_from_origin() => url.evidence_for_its_own(),
-        Some(url) => url.evidence_for_copy(held).await?,
-        None => Evidence::default(),
+        Some(url) if !(job.plan.trusts_digest && job.plan.has_exact_digest()) => url.evidence_for_copy(held).await?,
+        _ => Evidence::default(),
     };
     let evidence = Evidence { from_user: job.plan.digests.clone(), known_sha256: candidate.sha256, ..evidence };
+    job.ticket.set_waiting(Waiting::Disk);
     Ok(job.blocking(move |job| evidence.compare(&store, job.ticket.cancel_flag())).await?)
 }
 
@@ -182,22 +215,37 @@ async fn report_progress<Never>(job: &Arc<Job>) -> Never {
         if progress != reported {
             reported = progress.clone();
             job.host.events.push(Event::Progress { download: job.ticket.id(), progress });
-            job.blocking(|job| job.target.note_partial()).await;
+            job.blocking(|job| job.target().into_iter().for_each(Target::note_partial)).await;
         }
     }
 }
 
-fn fail(job: &Job, cause: Cause) {
-    let (download, error, progress) = (job.ticket.id(), Error::from(cause.clone()), job.ticket.progress());
-    if error == Error::WrongHash {
-        job.target.discard();
+fn fail(job: &Job, mut cause: Cause) {
+    let (download, progress) = (job.ticket.id(), job.ticket.progress());
+    match (job.target(), cause.clone()) {
+        (Some(target), _) => {
+            if Error::from(cause.clone()) == Error::WrongHash {
+                target.discard();
+            }
+            target.abandon(progress.lan_bytes + progress.origin_bytes > 0);
+        }
+        // What went to a reader cannot be resumed.
+        (None, Cause::Partial { cause: reason, .. }) => cause = *reason,
+        (None, _) => {}
     }
-    job.target.abandon(progress.lan_bytes + progress.origin_bytes > 0);
+    let error = Error::from(cause.clone());
     job.ticket.settle(Err(cause));
+    close_outlet(job);
     job.host.events.push(match error {
         Error::Partial { .. } => Event::Partial { download, error },
         _ => Event::Failed { download, error },
     });
+}
+
+fn close_outlet(job: &Job) {
+    if let Output::Reader(outlet) = &job.output {
+        outlet.close();
+    }
 }
 
 impl Drop for Guard {

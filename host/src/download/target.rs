@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use lanfirst_core::{Id, Layout};
 
 use super::destination::Destination;
-use crate::disk::{self, Manifest, Prepared, Staging, Store, Stream};
+use crate::disk::{self, Manifest, Prepared, Staging, Store, Stream, Syncing};
 use crate::error::{Error, bad_argument};
 use crate::library::Offer;
 use crate::records::Records;
@@ -62,7 +62,7 @@ impl Target {
         }
         let state = &self.records.state;
         let is_ours = |folder: &Path| {
-            let mut held = state.holdings.at(folder).into_iter().filter_map(Offer::of_holding);
+            let mut held = state.holdings.all().filter(|holding| holding.path == folder).filter_map(Offer::of_holding);
             !state.receipts.of(Receipts::source_of_folder(folder, &manifest.name)).is_empty()
                 || held.any(|offer| offer.store.manifest().name == manifest.name)
         };
@@ -133,9 +133,9 @@ impl Target {
     }
 
     /// Gives the staged content the result's name.
-    pub(super) fn finish(&self) -> Result<(), Error> {
+    pub(super) fn finish(&self, syncing: Syncing) -> Result<(), Error> {
         let staging = lock(&self.work).staging.take().ok_or(Error::Cancelled)?;
-        Ok(staging.finish()?)
+        Ok(staging.finish(syncing)?)
     }
 
     /// Removes what is staged.

@@ -133,13 +133,30 @@ impl UrlOrigin {
         Some((self.name(), Version { content, length, seen: found.seen }))
     }
 
+    /// The version that the origin has, under its `second` validator or its first.
+    pub(super) fn version_as(&self, second: bool) -> Option<(Id, Version)> {
+        let (name, version) = self.version(None)?;
+        let validator = self.finding().filter(|_| second).and_then(|found| found.second_validator());
+        let content = validator.map_or(version.content, |it| Id::of_version(name, it.as_bytes(), version.length));
+        Some((name, Version { content, ..version }))
+    }
+
+    pub(super) fn length(&self) -> Option<u64> {
+        self.finding()?.description.length
+    }
+
+    pub(super) fn is_probed(&self) -> bool {
+        lock(&self.finding).is_some()
+    }
+
     /// Whether the origin has a version, and it is none of these.
     pub(super) fn has_moved_on_from(&self, versions: &[Version]) -> bool {
         let is_current = |found: &Finding| versions.iter().any(|it| found.is_version(self.name(), it.content));
         self.finding().is_some_and(|found| !versions.is_empty() && !is_current(&found))
     }
 
-    fn evidence(&self) -> Evidence {
+    /// What the origin has said so far.
+    pub(super) fn evidence(&self) -> Evidence {
         let Some(found) = self.finding() else { return Evidence::default() };
         let mut evidence = Evidence::of(&found);
         evidence.from_origin.extend(self.origin.digests_of_whole(&found.hop.head).unwrap_or_default());

@@ -3,6 +3,7 @@
 //! Every call on the node ends by draining it, and handing each action and event to the part that it concerns. The lock
 //! is never held over disk or socket I/O.
 
+use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant as SystemInstant};
@@ -10,8 +11,8 @@ use std::time::{Duration, Instant as SystemInstant};
 use async_channel::{Receiver, Sender};
 use lanfirst_core::invite::Invite;
 use lanfirst_core::node::{
-    Action, ConnId, Content, Error, Event, Fetch, Job, Listener, Node, Prepared, Read, Swarm, TransferId, Transmit,
-    Write,
+    Action, Answer, ConnId, Content, Error, Event, Fetch, Inquiry, InquiryId, Job, Listener, Node, Prepared, Read,
+    Swarm, TransferId, Transmit, Write,
 };
 use lanfirst_core::{GroupKeys, Id, Instant};
 
@@ -29,12 +30,15 @@ use crate::workers::Workers;
 
 /// How long the timer waits when the node has no deadline.
 const IDLE: Duration = Duration::from_secs(3600);
+/// Past this many waiting look-ups, keys that members want are dropped. They ask again.
+const MAX_WANTED: usize = 256;
 
 pub(crate) struct Engine {
     locked: Mutex<Locked>,
     epoch: SystemInstant,
     commands: Sender<Command>,
     withdrawals: Sender<TransferId>,
+    look_ups: Sender<Action>,
     pub lifecycle: Arc<Lifecycle>,
     pub workers: Workers,
     pub writers: Writers,
@@ -48,6 +52,8 @@ struct Locked {
     node: Node,
     connections: Connections,
     transfers: Transfers,
+    /// Who waits for the answer to each inquiry.
+    inquirers: BTreeMap<InquiryId, Sender<Answer>>,
     groups: Groups,
     reporter: Reporter,
     /// When the timer rings next.
@@ -59,6 +65,8 @@ pub(crate) struct Inboxes {
     pub commands: Receiver<Command>,
     /// The served transfers whose content the node has found changed.
     pub withdrawals: Receiver<TransferId>,
+    /// The actions `LookUp` and `Wanted`.
+    pub look_ups: Receiver<Action>,
 }
 
 /// What the node asks of the network.
@@ -79,19 +87,28 @@ pub(crate) type PendingRead = (Read, Option<Arc<dyn Storage>>);
 impl Engine {
     pub(crate) fn new(node: Node, record_size: usize, reporter: Reporter, workers: Workers) -> (Arc<Self>, Inboxes) {
         let (commands, withdrawals) = (async_channel::unbounded(), async_channel::unbounded());
-        let (connections, transfers, groups) = Default::default();
+        let (look_ups, (connections, transfers, inquirers, groups)) = (async_channel::unbounded(), Default::default());
         let engine = Self {
-            locked: Mutex::new(Locked { node, connections, transfers, groups, reporter, armed: Instant::ZERO }),
+            locked: Mutex::new(Locked {
+                node,
+                connections,
+                transfers,
+                inquirers,
+                groups,
+                reporter,
+                armed: Instant::ZERO,
+            }),
             epoch: SystemInstant::now(),
             commands: commands.0,
             withdrawals: withdrawals.0,
+            look_ups: look_ups.0,
             lifecycle: Arc::default(),
             writers: Writers::new(workers.clone()),
             workers,
             batches: Buffers::default(),
             record_size,
         };
-        (Arc::new(engine), Inboxes { commands: commands.1, withdrawals: withdrawals.1 })
+        (Arc::new(engine), Inboxes { commands: commands.1, withdrawals: withdrawals.1, look_ups: look_ups.1 })
     }
 
     /// Makes a call on the node, and does what follows from it.
@@ -154,6 +171,30 @@ impl Engine {
             })
         });
         Ok((id?, notices))
+    }
+
+    pub(crate) fn inquire(self: &Arc<Self>, inquiry: Inquiry) -> Result<(InquiryId, Receiver<Answer>), Error> {
+        let (sender, answer) = async_channel::bounded(1);
+        let id = self.step(|locked, now| {
+            locked.node.inquire(now, inquiry).inspect(|&id| _ = locked.inquirers.insert(id, sender))
+        });
+        Ok((id?, answer))
+    }
+
+    pub(crate) fn end_inquiry(self: &Arc<Self>, id: InquiryId) {
+        self.step(|locked, now| {
+            locked.inquirers.remove(&id);
+            locked.node.end_inquiry(now, id);
+        });
+    }
+
+    /// How long ago we last had something for a member's inquiry.
+    pub(crate) fn since_asked(&self) -> Option<Duration> {
+        self.read(Node::last_asked).map(|asked| self.now() - asked)
+    }
+
+    pub(crate) fn storage(&self, id: TransferId) -> Option<Arc<dyn Storage>> {
+        lock(&self.locked).transfers.storage(id)
     }
 
     /// Ends an [`Action::Prepare`] with the storage that was made ready.
@@ -317,6 +358,8 @@ impl Engine {
             Action::Probe { job } | Action::Digest { job } | Action::Origin { job, .. } => {
                 locked.transfers.notify(job.transfer(), Notice::Action(action));
             }
+            Action::Wanted { .. } if self.look_ups.len() >= MAX_WANTED => {}
+            Action::LookUp { .. } | Action::Wanted { .. } => _ = self.look_ups.try_send(action),
             Action::PlainDownload { transfer } => locked.transfers.notify(transfer, Notice::Action(action)),
             _ => {}
         }
@@ -332,6 +375,9 @@ impl Engine {
             | Event::UsingOrigin { transfer, .. }
             | Event::PossiblyStale { transfer, .. }
             | Event::BadSource { transfer, .. } => locked.transfers.notify(transfer, Notice::Event(event)),
+            Event::Answered { inquiry, answer } => {
+                _ = locked.inquirers.remove(&inquiry).map(|it| it.try_send(answer).is_ok())
+            }
             Event::Withdrawn { transfer } => _ = self.withdrawals.try_send(transfer),
             Event::Stopped => self.lifecycle.note_node_stopped(),
             Event::I2pReady(_) => {

@@ -1,9 +1,10 @@
 //! One request to one URL: routed directly or through a proxy, on a pooled connection or a new one.
 
+use std::collections::BTreeMap;
 use std::io::ErrorKind;
 use std::net::IpAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use lanfirst_core::origin::{Head, Hop, Url, basic_credentials};
@@ -11,19 +12,23 @@ use url::{Host, Position};
 
 use super::clock::{Clock, within};
 use super::connection::{Connection, Stream};
-use super::dial;
 use super::error::{Error, host_of};
 use super::pool::Pool;
-use super::proxy::Proxies;
+use super::proxy::{Proxies, is_socks};
 use super::reply::Reply;
+use super::route::Route;
 use super::tls::Tls;
+use super::{dial, socks};
+use crate::sync::lock;
 use crate::workers::Workers;
 
 const DEFAULT_PATIENCE: Duration = Duration::from_secs(15);
+/// Past this many routes, those that are in no use are forgotten.
+const MAX_ROUTES: usize = 16;
 const USER_AGENT: &str = concat!("lanfirst/", env!("CARGO_PKG_VERSION"));
 
 /// What the client takes from the process and its settings, which tests replace.
-pub(crate) struct Environment {
+pub(super) struct Environment {
     pub(super) clock: Clock,
     pub(super) proxies: Proxies,
     /// How long a job goes on without progress. Each step on the way to a response gets as long.
@@ -32,7 +37,15 @@ pub(crate) struct Environment {
     pub(super) loopback_only: bool,
 }
 
-/// The one HTTP client of a node. All its downloads share the connections.
+/// The HTTP clients of a node, one for each route.
+pub(crate) struct Clients {
+    patience: Option<Duration>,
+    loopback_only: bool,
+    workers: Workers,
+    by_route: Mutex<BTreeMap<Route, Arc<Client>>>,
+}
+
+/// All the downloads on one route share its connections.
 pub(crate) struct Client {
     pub(super) environment: Environment,
     workers: Workers,
@@ -43,7 +56,7 @@ pub(crate) struct Client {
 }
 
 impl Environment {
-    pub(crate) fn of_process(patience: Option<Duration>, loopback_only: bool) -> Self {
+    pub(super) fn of_process(patience: Option<Duration>, loopback_only: bool) -> Self {
         Self {
             clock: Clock::Real(Instant::now()),
             proxies: Proxies::from_variables(|name| std::env::var(name).ok()),
@@ -53,8 +66,30 @@ impl Environment {
     }
 }
 
+impl Clients {
+    pub(crate) fn new(patience: Option<Duration>, loopback_only: bool, workers: Workers) -> Self {
+        Self { patience, loopback_only, workers, by_route: Mutex::default() }
+    }
+
+    /// A new route's files of authorities are read now.
+    pub(crate) fn on(&self, route: &Route) -> Result<Arc<Client>, Error> {
+        let mut clients = lock(&self.by_route);
+        if let Some(client) = clients.get(route) {
+            return Ok(client.clone());
+        } else if clients.len() >= MAX_ROUTES {
+            clients.retain(|_, client| Arc::strong_count(client) > 1);
+        }
+        let mut environment = Environment::of_process(self.patience, self.loopback_only);
+        if let Some(proxy) = &route.proxy {
+            environment.proxies = environment.proxies.replaced(proxy);
+        }
+        let client = Client { tls: Tls::new(route)?, ..Client::new(environment, self.workers.clone()) };
+        Ok(clients.entry(route.clone()).or_insert(client.into()).clone())
+    }
+}
+
 impl Client {
-    pub(crate) fn new(environment: Environment, workers: Workers) -> Self {
+    pub(super) fn new(environment: Environment, workers: Workers) -> Self {
         Self { environment, workers, pool: Arc::default(), tls: Tls::default(), rotation: AtomicUsize::new(0) }
     }
 
@@ -64,7 +99,8 @@ impl Client {
 
     pub(super) fn permit(&self, url: &Url) -> Result<(), Error> {
         let is_loopback = match url.host() {
-            Some(Host::Domain(name)) => name == "localhost",
+            // A SOCKS proxy's address is not parsed as one.
+            Some(Host::Domain(name)) => name == "localhost" || name.parse().is_ok_and(|it: IpAddr| it.is_loopback()),
             Some(Host::Ipv4(address)) => address.is_loopback(),
             Some(Host::Ipv6(address)) => address.is_loopback(),
             None => false,
@@ -85,7 +121,7 @@ impl Client {
         self.permit(url)?;
         let proxy = self.environment.proxies.choose(url)?;
         // Most proxies tunnel only to port 443, so plain HTTP is handed to them by its whole URL.
-        let forwarder = proxy.as_ref().filter(|_| url.scheme() == "http");
+        let forwarder = proxy.as_ref().filter(|proxy| url.scheme() == "http" && !is_socks(proxy));
         let target = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] };
         let (host, password) = (host_of(url), forwarder.and_then(basic_credentials));
         let mut fields = vec![("Host", &host[..]), ("User-Agent", USER_AGENT), ("Accept", "*/*")];
@@ -122,25 +158,44 @@ impl Client {
             return Ok(Connection::new(stream, addresses));
         };
         self.permit(proxy)?;
-        let mut connection = Connection::new(self.open(proxy).await?.0, Vec::new());
-        if url.scheme() == "http" {
-            return Ok(connection);
+        let stream = match url.scheme() {
+            "http" if !is_socks(proxy) => self.open(proxy).await?.0,
+            "http" => self.tunnel(url, proxy).await?,
+            _ => self.secure(url, self.tunnel(url, proxy).await?).await?,
+        };
+        Ok(Connection::new(stream, Vec::new()))
+    }
+
+    /// A stream to the URL's host and port, by way of a proxy.
+    async fn tunnel(&self, url: &Url, proxy: &Url) -> Result<Box<dyn Stream>, Error> {
+        let (mut stream, mut host) = (self.open(proxy).await?.0, url.host_str().unwrap_or_default().to_owned());
+        let failed = |error| Error::talking(&error, proxy);
+        if is_socks(proxy) {
+            // As with curl, only socks5h leaves names to the proxy.
+            if proxy.scheme() == "socks5" {
+                host = self.resolve(url).await?.iter().min().map_or(host, IpAddr::to_string);
+            }
+            within(self.patience(), socks::connect(&mut stream, proxy, &host, port_of(url))).await.map_err(failed)?;
+            return Ok(stream);
         }
-        let server = format!("{}:{}", url.host_str().unwrap_or_default(), port_of(url));
-        let password = basic_credentials(proxy);
+        let (server, password) = (format!("{host}:{}", port_of(url)), basic_credentials(proxy));
         let mut fields = vec![("Host", &server[..]), ("User-Agent", USER_AGENT)];
         fields.extend(password.as_deref().map(|password| ("Proxy-Authorization", password)));
-        let answer = within(self.patience(), connection.exchange("CONNECT", &server, &fields)).await;
-        match answer.map_err(|error| Error::talking(&error, proxy))?.status {
-            200..300 => Ok(Connection::new(self.secure(url, connection.into_tunnel()).await?, Vec::new())),
+        let mut connection = Connection::new(stream, Vec::new());
+        match within(self.patience(), connection.exchange("CONNECT", &server, &fields)).await.map_err(failed)?.status {
+            200..300 => Ok(connection.into_tunnel()),
             status => Err(Error::Proxy { host: host_of(url), status }),
         }
+    }
+
+    async fn resolve(&self, url: &Url) -> Result<Vec<IpAddr>, Error> {
+        within(self.patience(), dial::resolve(url, &self.workers)).await.map_err(|error| Error::connecting(&error, url))
     }
 
     /// Connects to the URL's own host. Each step has its own time, so that a slow name server costs the rest nothing.
     async fn open(&self, url: &Url) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
         let failed = |error| Error::connecting(&error, url);
-        let mut addresses = within(self.patience(), dial::resolve(url, &self.workers)).await.map_err(failed)?;
+        let mut addresses = self.resolve(url).await?;
         let turn = self.rotation.load(Ordering::Relaxed) % addresses.len().max(1);
         addresses.rotate_left(turn);
         let stream = Box::new(dial::connect(&addresses, port_of(url)).await.map_err(failed)?);

@@ -14,8 +14,13 @@ pub enum Error {
     #[error(transparent)]
     Resource(#[from] origin::Error),
     /// A proxy variable cannot be used.
-    #[error("{variable} is not an http:// or https:// proxy address; correct it, or list the host in no_proxy")]
+    #[error(
+        "{variable} is not an http://, https://, socks5:// or socks5h:// address; correct it, or list the host in no_proxy"
+    )]
     BadProxy { variable: &'static str },
+    /// A file of authorities cannot be used.
+    #[error("cannot take authorities from {path}: {reason}; give a PEM file of certificates")]
+    BadRoots { path: String, reason: String },
     /// The rate limit is zero.
     #[error("an origin limit of 0 would never finish; give at least 1 byte a second")]
     ZeroLimit,
@@ -26,7 +31,9 @@ pub enum Error {
     #[error("cannot reach {host}: {reason}; check the address and the network")]
     Unreachable { host: String, reason: String, was_connected: bool },
     /// The server's certificate is not trusted, or the TLS handshake failed.
-    #[error("no secure connection to {host}: {reason}; if it has a private authority, add that to the system's roots")]
+    #[error(
+        "no secure connection to {host}: {reason}; if it has a private authority, add that to the system's roots, or give --cacert"
+    )]
     Tls { host: String, reason: String },
     /// The request for `url` ended in a status that brings no file.
     #[error("HTTP {status} for {url}: {}", advice(*status))]

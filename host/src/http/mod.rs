@@ -16,6 +16,8 @@ pub(crate) mod probe;
 mod proxy;
 mod reply;
 mod retry;
+mod route;
+mod socks;
 #[cfg(test)]
 mod tests;
 mod tls;
@@ -23,10 +25,11 @@ mod transfer;
 #[cfg(feature = "http")]
 mod trust;
 
-pub(crate) use self::client::{Client, Environment};
+pub(crate) use self::client::{Client, Clients};
 pub use self::error::Error;
 pub(crate) use self::limit::RateLimit;
 pub(crate) use self::origin::Origin;
 pub(crate) use self::probe::Finding;
 pub(crate) use self::reply::Reply;
+pub use self::route::Route;
 pub(crate) use self::transfer::{Expect, Flow, Transfer};

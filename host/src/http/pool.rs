@@ -8,8 +8,8 @@ use lanfirst_core::origin::Url;
 use super::connection::Connection;
 use crate::sync::lock;
 
-/// With the links and the content files, this many fit a limit of 256 open files.
-const CAPACITY: usize = 8;
+/// As many as downloads run at once by default. There are only ever as many as were in use together.
+const CAPACITY: usize = 64;
 /// Routers forget a silent connection without a word, and a request on it would wait in vain.
 const MAX_IDLE: Duration = Duration::from_secs(30);
 

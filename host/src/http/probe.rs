@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use futures_lite::future;
 use lanfirst_core::Id;
+use lanfirst_core::inquiry::MAX_OBJECT;
 use lanfirst_core::kad::Version;
 use lanfirst_core::origin::{self, Description, Digest, HEAD_SAMPLE, Hop, Sample, Validator};
 
@@ -17,6 +18,8 @@ use super::transfer::Expect;
 const BACKEND_TRIES: usize = 7;
 /// An origin that takes longer to answer gets its sample requests side by side, and no tries for other backends.
 const SLOW: Duration = Duration::from_secs(1);
+/// For a small file the samples take most of the time, so they go side by side unless the origin is this near.
+const NEAR: Duration = Duration::from_millis(10);
 
 /// What a probe has found.
 #[derive(Clone, Debug)]
@@ -50,11 +53,19 @@ pub(crate) async fn open(origin: &Origin) -> Result<(Finding, Option<Reply>), Er
 /// Asks for samples of the file, to compare a copy with. Where backends differ, it looks for one of the versions that
 /// are `held` nearby. An origin without ranges sends the whole file, and that reply is given too.
 pub(crate) async fn sample(origin: &Origin, held: &[Version]) -> Result<(Finding, Option<Reply>), Error> {
-    let (mut found, whole) = glance(origin).await?;
+    let guess = held.iter().map(|version| origin::head_sample(version.length)).max().unwrap_or(HEAD_SAMPLE);
+    let (mut found, mut whole) = glance(origin, guess.max(1)).await?;
+    if whole.is_none() && found.description.length.is_some_and(|length| origin::head_sample(length) > guess) {
+        (found, whole) = glance(origin, HEAD_SAMPLE).await?;
+    }
     let name = origin.resource().name();
     if found.could_have_length() {
         let is_this = |version: &&Version| found.with_length(version.length).is_version(name, version.content);
         found.description.length = held.iter().find(is_this).map(|version| version.length);
+    }
+    // The second validator needs the same sample from everyone.
+    if let Some((head, length)) = found.samples.iter_mut().flatten().next().zip(found.description.length) {
+        head.bytes.truncate(origin::head_sample(length) as usize);
     }
     let Some(length) = found.description.length.filter(|_| whole.is_none()) else { return Ok((found, whole)) };
     found.has_backends = take_samples(origin, &mut found, length).await;
@@ -178,10 +189,10 @@ impl Finding {
 }
 
 /// Takes the head sample. If the origin sends the whole file instead, that reply is given too.
-async fn glance(origin: &Origin) -> Result<(Finding, Option<Reply>), Error> {
+async fn glance(origin: &Origin, length: u64) -> Result<(Finding, Option<Reply>), Error> {
     let mut retry = origin.retry();
     let (reply, bytes) = loop {
-        let mut reply = ask(origin, Some(0..HEAD_SAMPLE)).await?;
+        let mut reply = ask(origin, Some(0..length)).await?;
         match reply.peek(HEAD_SAMPLE as usize, origin.patience()).await.map(Vec::from) {
             Ok(bytes) => break (reply, bytes),
             Err(error) => retry.failed(error).await?,
@@ -201,7 +212,7 @@ async fn take_samples(origin: &Origin, found: &mut Finding, length: u64) -> bool
     let tail = take_sample(origin, origin::tail_sample(length), length);
     let middle = take_sample(origin, origin::middle_sample(length, random), length);
     let whole = async { origin.request(&Request { is_head: true, ..Request::default() }).await.ok() };
-    let ((tail, middle), whole) = match origin.latency() > SLOW {
+    let ((tail, middle), whole) = match origin.latency() > if length <= MAX_OBJECT as u64 { NEAR } else { SLOW } {
         true => future::zip(future::zip(tail, middle), whole).await,
         false => ((tail.await, middle.await), whole.await),
     };

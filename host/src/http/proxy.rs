@@ -30,6 +30,12 @@ impl Proxies {
         }
     }
 
+    /// With this proxy, or with none if it is empty, in place of those that the variables name.
+    pub(super) fn replaced(self, proxy: &str) -> Self {
+        let only = Some(("the proxy", proxy.trim().to_owned())).filter(|(_, address)| !address.is_empty());
+        Self { http: only.clone(), https: only, ..self }
+    }
+
     /// The proxy that requests for `url` go through.
     pub(super) fn choose(&self, url: &Url) -> Result<Option<Url>, Error> {
         let variable = if url.scheme() == "https" { &self.https } else { &self.http };
@@ -53,6 +59,10 @@ impl Proxies {
     }
 }
 
+pub(super) fn is_socks(proxy: &Url) -> bool {
+    matches!(proxy.scheme(), "socks5" | "socks5h")
+}
+
 fn parse(value: &str) -> Option<Url> {
     let (scheme, rest) = value.split_once("://").unwrap_or(("http", value));
     let mut url = Url::parse(&format!("{scheme}://{rest}")).ok()?;
@@ -60,7 +70,10 @@ fn parse(value: &str) -> Option<Url> {
     if url.scheme() == "http" && url.port().is_none() && !rest.trim_end_matches('/').ends_with(":80") {
         url.set_port(Some(1080)).ok()?;
     }
-    matches!(url.scheme(), "http" | "https").then_some(url)
+    if is_socks(&url) && url.port().is_none() {
+        url.set_port(Some(1080)).ok()?;
+    }
+    (matches!(url.scheme(), "http" | "https") || is_socks(&url)).then_some(url)
 }
 
 fn is_in_domain(name: &str, domain: &str) -> bool {

@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use async_channel::Receiver;
 use async_io::Timer;
 use futures_lite::FutureExt;
-use lanfirst_core::node::TransferId;
+use lanfirst_core::node::{Action, TransferId};
 
+use super::cached::CacheServer;
 use super::follower::Follower;
 use super::serving::Library;
 use crate::engine::Engine;
@@ -23,9 +24,12 @@ const STATE_POLL: Duration = Duration::from_secs(2);
 const CHECK_POLL: Duration = Duration::from_secs(10);
 /// With very many files, checks are spaced so that they take one part in this of the time.
 const CHECK_DUTY: u32 = 200;
+/// How many look-ups a thread does before others get their turn at it.
+const LOOK_UPS_AT_ONCE: usize = 64;
 
 pub(crate) struct Keeper {
     library: Arc<Library>,
+    cached: Arc<CacheServer>,
     engine: Arc<Engine>,
     workers: Workers,
     follower: Mutex<Follower>,
@@ -42,8 +46,17 @@ impl Keeper {
         events: Events,
         wake: Arc<Signal>,
     ) -> Self {
+        let cached = Arc::new(CacheServer::new(state.cache(), engine.clone(), library.clone()));
         let follower = Mutex::new(Follower::new(library.clone(), engine.clone(), state, events));
-        Self { library, workers: engine.workers.clone(), engine, follower, is_serving: AtomicBool::new(false), wake }
+        Self {
+            library,
+            cached,
+            workers: engine.workers.clone(),
+            engine,
+            follower,
+            is_serving: AtomicBool::new(false),
+            wake,
+        }
     }
 
     /// Serves the stored holdings from now on. It blocks while they are first checked, and gives the number of paths.
@@ -54,6 +67,7 @@ impl Keeper {
         }
         self.is_serving.store(true, Ordering::Relaxed);
         follower.follow();
+        self.cached.publish();
         self.wake.raise();
         self.library.paths()
     }
@@ -62,8 +76,17 @@ impl Keeper {
         self.is_serving.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn keep(self: Arc<Self>, withdrawals: Receiver<TransferId>) {
-        self.follow().or(self.check_files()).or(self.withdraw(withdrawals)).or(self.add_digests()).await;
+    pub(crate) async fn keep(self: Arc<Self>, withdrawals: Receiver<TransferId>, look_ups: Receiver<Action>) {
+        let upkeep = self.follow().or(self.check_files()).or(self.withdraw(withdrawals)).or(self.add_digests());
+        upkeep.or(self.answer(look_ups)).await;
+    }
+
+    async fn answer(&self, look_ups: Receiver<Action>) {
+        while let Ok(first) = look_ups.recv().await {
+            let (cached, look_ups) = (self.cached.clone(), look_ups.clone());
+            let waiting = std::iter::from_fn(move || look_ups.try_recv().ok()).take(LOOK_UPS_AT_ONCE);
+            self.workers.run_short(move || [first].into_iter().chain(waiting).for_each(|it| cached.handle(it))).await;
+        }
     }
 
     async fn follow(self: &Arc<Self>) {
@@ -81,10 +104,14 @@ impl Keeper {
         loop {
             Timer::after(CHECK_POLL.max(took * CHECK_DUTY)).await;
             self.engine.trim();
-            let library = self.library.clone();
+            let (library, cached, is_serving) = (self.library.clone(), self.cached.clone(), self.is_serving());
             let check = move || {
                 let started = Instant::now();
                 library.check_files();
+                if is_serving {
+                    cached.publish();
+                }
+                cached.tidy();
                 started.elapsed()
             };
             took = self.workers.run(check).await;

@@ -1,5 +1,6 @@
 //! Finished content: offering it, recording it, and keeping both in step with the files and the state folder.
 
+mod cached;
 mod catalog;
 mod follower;
 mod keeper;

@@ -59,7 +59,7 @@ impl Offer {
         Some(HoldingKey::new(self.content.id(), self.group()?, &self.store.root()))
     }
 
-    pub(super) fn holding(&self) -> Option<Holding> {
+    pub(crate) fn holding(&self) -> Option<Holding> {
         let (content, layout) = (&self.content, self.content.layout());
         Some(Holding {
             id: content.id(),

@@ -4,7 +4,7 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 /// Bytes as base64.
-pub(super) mod bytes {
+pub(crate) mod bytes {
     use data_encoding::BASE64;
 
     use super::*;
@@ -25,7 +25,7 @@ pub(super) mod bytes {
 }
 
 /// An ID as 40 hex digits.
-pub(super) mod id {
+pub(crate) mod id {
     use lanfirst_core::Id;
 
     use super::*;
@@ -40,7 +40,7 @@ pub(super) mod id {
 }
 
 /// A name's ID and the time when its version was seen.
-pub(super) mod version {
+pub(crate) mod version {
     use lanfirst_core::Id;
 
     use super::*;
@@ -62,7 +62,7 @@ pub(super) mod version {
 }
 
 /// A path as a string, or as the system's own code units when it is not Unicode.
-pub(super) mod path {
+pub(crate) mod path {
     use std::ffi::OsString;
     use std::path::{Path, PathBuf};
 

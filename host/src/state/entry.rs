@@ -12,11 +12,13 @@ use sha2::{Digest, Sha256};
 use tempfile::NamedTempFile;
 
 use super::error::{At, Error};
+use crate::disk;
 use crate::disk::platform::{self, Access};
 use crate::text::printable_path;
 
 const FORMAT: u64 = 1;
 const TEMPORARY_PREFIX: &str = ".lanfirst-tmp";
+const OPEN_AT_ONCE: usize = 64;
 
 /// The entries of one kind that could be read, and why the others could not.
 #[derive(Debug)]
@@ -61,6 +63,20 @@ pub(super) fn write<T: Entry>(path: &Path, entry: &T) -> Result<(), Error> {
     check_changeable::<T>(path)?;
     write_temporary(path, entry)?.persist(path).at(path)?;
     publish::<T>(path)
+}
+
+/// Writes several entries of one folder, which share their syncs.
+pub(super) fn write_all<T: Entry>(folder: &Path, entries: &[T]) -> Result<(), Error> {
+    for entries in entries.chunks(OPEN_AT_ONCE) {
+        let mut files = Vec::new();
+        for (path, entry) in entries.iter().filter_map(|entry| Some((path_of(folder, entry.file_id()?), entry))) {
+            check_changeable::<T>(&path)?;
+            files.push((write_unsynced(&path, entry)?, path));
+        }
+        disk::sync_together(folder, &files.iter().map(|(file, _)| file.path()).collect()).at(folder)?;
+        files.into_iter().try_for_each(|(file, path)| file.persist(&path).map(drop).at(&path))?;
+    }
+    if entries.is_empty() { Ok(()) } else { publish::<T>(&path_of(folder, Id::default())) }
 }
 
 /// Gives the stored entry, which is `entry` unless another was there first. Never replaces.
@@ -149,6 +165,9 @@ pub(super) fn sweep(folder: &Path) {
 }
 
 pub(super) fn ensure_folder(path: &Path) -> Result<(), Error> {
+    if path.is_dir() {
+        return Ok(());
+    }
     match fs::create_dir_all(folder_of(path)).and_then(|()| platform::create_private_folder(path)) {
         Ok(()) => platform::sync_folder(folder_of(path)).at(path),
         Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
@@ -220,8 +239,16 @@ fn check_length<T: Entry>(path: &Path, length: u64) -> Result<(), Error> {
     Ok(())
 }
 
-/// A file beside `path`, readable by its owner alone.
 fn write_temporary<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Error> {
+    let file = write_unsynced(path, entry)?;
+    if T::IS_DURABLE {
+        file.as_file().sync_all().at(path)?;
+    }
+    Ok(file)
+}
+
+/// A file beside `path`, readable by its owner alone.
+fn write_unsynced<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Error> {
     #[derive(Serialize)]
     struct Versioned<'a, T> {
         version: u64,
@@ -246,9 +273,6 @@ fn write_temporary<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Er
         log::warn!("other users may be able to read {}: {error}", printable_path(path));
     }
     file.as_file_mut().write_all(&json).at(path)?;
-    if T::IS_DURABLE {
-        file.as_file().sync_all().at(path)?;
-    }
     Ok(file)
 }
 

@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::cache_limit::CacheLimit;
 use super::entry;
 use super::error::{At, Error};
 use super::groups::Groups;
@@ -17,6 +18,7 @@ use crate::disk::platform;
 #[derive(Clone, Debug)]
 pub(crate) struct StateDir {
     pub path: PathBuf,
+    pub cache_limit: CacheLimit,
     pub identities: Identities,
     pub groups: Groups,
     pub holdings: Holdings,
@@ -40,6 +42,7 @@ impl StateDir {
             _ => {}
         }
         Ok(Self {
+            cache_limit: CacheLimit(path.join("cache-limit.json")),
             identities: Identities(path.clone()),
             groups: Groups(path.join("groups")),
             holdings: Holdings(path.join("holdings")),
@@ -54,6 +57,11 @@ impl StateDir {
     pub(crate) fn default_path() -> Result<PathBuf, Error> {
         let folders = directories::ProjectDirs::from("", "", "lanfirst").ok_or(Error::NoHome)?;
         Ok(folders.state_dir().unwrap_or(folders.data_local_dir()).into())
+    }
+
+    /// The user's usual place for a cache, such as `~/.cache/lanfirst` on Linux.
+    pub(crate) fn default_cache_path() -> Result<PathBuf, Error> {
+        Ok(directories::ProjectDirs::from("", "", "lanfirst").ok_or(Error::NoHome)?.cache_dir().into())
     }
 
     /// Whether a key or a group's secret lies at or below `path`, which must be canonical.

@@ -80,6 +80,10 @@ impl Holdings {
         Ok(key)
     }
 
+    pub(crate) fn save_all(&self, holdings: &[Holding]) -> Result<(), Error> {
+        entry::write_all(&self.0, holdings)
+    }
+
     /// Each holding's key and when it was saved, without reading any.
     pub(crate) fn keys(&self) -> Result<Vec<(HoldingKey, SystemTime)>, Error> {
         let keys = entry::ids_in(&self.0)?.into_iter().map(HoldingKey);
@@ -92,10 +96,9 @@ impl Holdings {
         entry::read(&path)?.ok_or(Error::Missing { path })
     }
 
-    /// The holdings that lie at `path`. It reads them all.
-    pub(crate) fn at(&self, path: &Path) -> Vec<Holding> {
-        let holdings = self.keys().unwrap_or_default().into_iter().flat_map(|(key, _)| self.load(&key));
-        holdings.filter(|holding| holding.path == path).collect()
+    /// All that can be read, one at a time.
+    pub(crate) fn all(&self) -> impl Iterator<Item = Holding> {
+        entry::ids_in(&self.0).unwrap_or_default().into_iter().flat_map(|id| self.load(&HoldingKey(id)))
     }
 
     /// Forgets a holding, if it is there. The content itself is not touched.

@@ -3,7 +3,8 @@
 //! Any number of processes may share the folder. Each file is replaced whole, so readers take no
 //! lock; damage costs only the entry it hits; and a file of a newer format is never changed.
 
-mod encoding;
+mod cache_limit;
+pub(crate) mod encoding;
 mod entry;
 mod error;
 mod folder;
@@ -16,6 +17,7 @@ mod receipts;
 mod tests;
 mod totals;
 
+pub(crate) use cache_limit::CacheLimit;
 pub(crate) use entry::Listing;
 pub use error::Error;
 pub(crate) use folder::StateDir;

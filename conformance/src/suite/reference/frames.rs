@@ -15,6 +15,7 @@ pub(super) fn encode(input: Input<'_>) -> Answer {
     let frame = match f.text("type")? {
         "proof" => Frame::Proof { group: f.get("group")?, proof: f.array("proof")? },
         "rpc" => Frame::Rpc { group: f.get("group")?, message: &tail },
+        "inquiry" => Frame::Inquiry { group: f.get("group")?, message: &tail },
         "open" => Frame::Open {
             channel: f.get("channel")?,
             group: f.get("group")?,
@@ -52,6 +53,7 @@ fn describe(frame: Frame<'_>) -> Option<Value> {
     Some(match frame {
         Frame::Proof { group, proof } => json!({"type": "proof", "group": group, "proof": hex(&proof)}),
         Frame::Rpc { group, message } => json!({"type": "rpc", "group": group, "message": hex(message)}),
+        Frame::Inquiry { group, message } => json!({"type": "inquiry", "group": group, "message": hex(message)}),
         Frame::Open { channel, group, content, length, piece_length } => json!({
             "type": "open", "channel": channel, "group": group, "content": hex(&content.0),
             "length": length, "piece_length": piece_length,

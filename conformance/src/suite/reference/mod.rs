@@ -3,6 +3,7 @@
 mod announce;
 mod frames;
 mod ids;
+mod inquiry;
 mod link;
 mod peer;
 mod rpc;
@@ -67,6 +68,7 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.proof" => link::verify_proof(input),
         "lanfirst.frames.decode" => frames::decode(input),
         "lanfirst.frames.encode" => frames::encode(input),
+        "lanfirst.inquiry.decode" => inquiry::decode(input),
         "lanfirst.rpc.decode" => rpc::decode(input),
         "lanfirst.rpc.encode" => rpc::encode(input),
         "lanfirst.rpc.trace" => rpc::trace(input),

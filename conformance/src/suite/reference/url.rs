@@ -34,5 +34,7 @@ pub(super) fn samples(input: Input<'_>) -> Answer {
     let [head, tail] = <[_; 2]>::try_from(bytes).map_err(|_| bad("samples"))?;
     let place = origin::tail_sample(length);
     let samples = [Sample { offset: 0, bytes: head }, Sample { offset: place.start, bytes: tail }];
-    Ok(json!({"tail": place.start, "validator": origin::second_validator(input.text("validator")?, &samples)}))
+    Ok(
+        json!({"head": origin::head_sample(length), "tail": place.start, "validator": origin::second_validator(input.text("validator")?, &samples)}),
+    )
 }

@@ -73,6 +73,11 @@ impl Lookups {
         }
     }
 
+    pub fn has_unsettled(&self, is_chosen: impl Fn(Goal) -> bool) -> bool {
+        let running = self.running.iter().filter(|running| !running.is_settled).map(|running| running.plan.goal);
+        running.chain(self.waiting.iter().copied()).any(is_chosen)
+    }
+
     /// The next goal that there is room for. Half of the room is kept for downloads.
     pub fn poll_goal(&mut self, cx: &Context, may_publish: bool) -> Option<Goal> {
         let goal = *self.waiting.first().filter(|goal| may_publish || **goal < Goal::PublishHolder(TransferId(0)))?;

@@ -52,6 +52,12 @@ impl Dht {
         Some(self.groups.get(&group)?.table()).filter(|table| !table.is_empty()).map(|table| table.estimated_size())
     }
 
+    /// Whether we are still asking members whom else they know.
+    pub fn is_meeting(&self, group: GroupNumber) -> bool {
+        self.lookups
+            .has_unsettled(|goal| matches!(goal, Goal::Bootstrap(it) | Goal::Introduction(it, ..) if it == group))
+    }
+
     pub fn join(&mut self, cx: &mut Context, group: GroupNumber, id: Id) {
         self.groups.insert(group, Box::new(Routing::new(cx, group, id)));
         let pause = cx.about(cx.config().refresh_interval);
@@ -332,7 +338,7 @@ impl Dht {
 
     fn answer(
         &mut self,
-        cx: &Context,
+        cx: &mut Context,
         link: &Link,
         catalog: &Catalog,
         group: GroupNumber,
@@ -344,6 +350,9 @@ impl Dht {
         Some(match request {
             Body::FindNode { target } => Body::Nodes { contacts: closest(target) },
             Body::FindValue { key } => {
+                if !catalog.lists(routing.id(), key) {
+                    cx.note_wanted(routing.id(), key);
+                }
                 Body::Values { values: routing.values(cx, catalog, key), contacts: closest(key) }
             }
             Body::Store { key, seconds, value } => {

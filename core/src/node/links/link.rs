@@ -145,6 +145,11 @@ impl Link {
         self.heard
     }
 
+    /// The bytes of frames that wait to go out.
+    pub fn backlog(&self) -> usize {
+        self.frames.len()
+    }
+
     /// The group and the nonce of the announcement that it answers, while it has not connected.
     pub fn unconnected_answer(&self) -> Option<(GroupNumber, u64)> {
         match self.dial {
@@ -162,6 +167,7 @@ impl Link {
     pub fn start(&mut self, cx: &mut Context, identity: &Identity, nonce: u64) -> bool {
         let mut hello = Hello::new(nonce, cx.config().port);
         hello.max_record = (cx.limits().buffer_size() - RECORD_OVERHEAD) as u32;
+        hello.inquiries = true;
         let (ephemeral, ciphers) = (cx.random_bytes(), Ciphers::boxed(cx.config().aes));
         self.connection = match self.dial {
             None => Some(Connection::responder(identity, hello, ephemeral, ciphers)),
@@ -288,6 +294,10 @@ impl Link {
         let connection = self.connection.as_mut().filter(|_| self.socket.is_clear())?;
         let mut record = connection.start_record(buffer, cx.groups().keys())?;
         self.frames.drain(..record.push_encoded(&self.frames));
+        if self.frames.is_empty() {
+            // An object's body may have passed through.
+            self.frames.shrink_to(8 * MIN_RECORD);
+        }
         Some((record, self.frames.is_empty() && !self.is_parting))
     }
 

@@ -1,4 +1,4 @@
-//! The node's calls that concern transfers, and the driver's reports on the jobs that they gave it.
+//! The node's calls that concern transfers and inquiries, and the driver's reports on the jobs that they gave it.
 
 use alloc::vec::Vec;
 use core::ops::Range;
@@ -6,10 +6,12 @@ use core::time::Duration;
 
 use super::Node;
 use crate::node::catalog::Holding;
+use crate::node::inquiries::Turn;
 use crate::node::swarms::Carrier;
 use crate::node::transfers::{Download, Scope};
 use crate::node::{
-    Content, Demand, Error, Fetch, Job, OriginFault, Prepared, Probe, Progress, Swarm, TransferId, Write,
+    Content, Demand, Error, Fetch, Held, Inquiry, InquiryId, Job, LookUp, OriginFault, Prepared, Probe, Progress,
+    Swarm, TransferId, Write,
 };
 use crate::{Id, Instant};
 
@@ -36,10 +38,40 @@ impl Node {
     pub fn fetch(&mut self, now: Instant, fetch: Fetch) -> Result<TransferId, Error> {
         self.step(now, |node| {
             node.check_running()?;
+            let turn = fetch.after.and_then(|inquiry| node.close_inquiry(inquiry));
             let (swarm, id) = (fetch.swarm.clone(), node.transfers.fetch(&mut node.cx, fetch)?);
+            if let Some(Turn { started, is_ours }) = turn {
+                node.transfers.with_download(&mut node.cx, id, |download, _| download.follow_inquiry(started, is_ours));
+            }
             node.swarms.join(&mut node.cx, node.transfers.catalog(), id, swarm);
             Ok(id)
         })
+    }
+
+    /// Asks a group's linked members for an object, which [`Event::Answered`](crate::node::Event::Answered) ends.
+    ///
+    /// Members who ask for the same after us wait until the inquiry is ended, so do that as soon as the object
+    /// is shared or kept, or cannot be had.
+    pub fn inquire(&mut self, now: Instant, inquiry: Inquiry) -> Result<InquiryId, Error> {
+        self.step(now, |node| {
+            node.check_running()?;
+            node.inquiries.start(&mut node.cx, &mut node.links, inquiry)
+        })
+    }
+
+    /// Ends an inquiry, and answers the members who have waited for it. No event follows.
+    pub fn end_inquiry(&mut self, now: Instant, inquiry: InquiryId) {
+        self.step(now, |node| node.close_inquiry(inquiry));
+    }
+
+    /// When we last had something for a member's inquiry. A process that is about to exit should wait for a lull.
+    pub fn last_asked(&self) -> Option<Instant> {
+        self.answers.last_useful()
+    }
+
+    /// Ends an [`Action::LookUp`](crate::node::Action::LookUp).
+    pub fn handle_held(&mut self, now: Instant, look_up: LookUp, held: Held<'_>) {
+        self.step(now, |node| node.answers.handle_held(&mut node.cx, &mut node.links, look_up, held));
     }
 
     /// Cancels a download or stops serving, and forgets the transfer. No event follows.
@@ -77,6 +109,12 @@ impl Node {
     /// The ranges of the content that are not stored and verified.
     pub fn missing(&self, transfer: TransferId) -> Vec<Range<u64>> {
         self.transfers.catalog().get(transfer).map(Holding::missing).unwrap_or_default()
+    }
+
+    /// How many bytes from the start of the content are stored, and either verified or the origin's own. It falls
+    /// if a download by SHA-256 turns out wrong as a whole.
+    pub fn readable(&self, transfer: TransferId) -> u64 {
+        self.transfers.readable(transfer)
     }
 
     /// A [`Write`] is done, or has failed, which ends its download.
@@ -144,6 +182,11 @@ impl Node {
         self.step(now, |node| {
             node.swarms.handle_tracker(&mut node.cx, &mut node.strangers, job.transfer, Carrier::Driver(job), body)
         });
+    }
+
+    fn close_inquiry(&mut self, inquiry: InquiryId) -> Option<Turn> {
+        self.answers.release(&self.cx, inquiry);
+        self.inquiries.end(inquiry)
     }
 
     fn for_download<T: Default>(

@@ -10,6 +10,7 @@ use core::fmt;
 use super::context::{Context, Counters};
 use super::dht::Dht;
 use super::discovery::Discovery;
+use super::inquiries::{Answers, Inquiries};
 use super::links::{Link, Links};
 use super::notice::Notice;
 use super::socket::Socket;
@@ -52,6 +53,8 @@ pub struct Node {
     discovery: Discovery,
     links: Links,
     dht: Dht,
+    inquiries: Inquiries,
+    answers: Answers,
     strangers: Strangers,
     swarms: Swarms,
     transfers: Transfers,
@@ -75,6 +78,8 @@ impl Node {
             discovery: Discovery::new(&cx, nonce),
             links: Links::new(&cx, identity, nonce),
             dht: Dht::default(),
+            inquiries: Inquiries::default(),
+            answers: Answers::default(),
             strangers,
             swarms: Swarms::default(),
             transfers: Transfers::new(&cx),
@@ -152,6 +157,9 @@ impl Node {
             self.dht.advance(&mut self.cx, &mut self.links, self.transfers.catalog());
             self.route_notices();
         }
+        self.inquiries.advance(&mut self.cx, &mut self.links, &self.dht);
+        self.answers.advance(&mut self.cx, &mut self.links, self.transfers.catalog());
+        self.route_notices();
         if self.life == Life::Stopping && self.links.iter().next().is_none() {
             self.life = Life::Stopped;
             self.cx.report(Event::Stopped);
@@ -159,7 +167,7 @@ impl Node {
     }
 
     fn route_timer(&mut self, timer: Timer) {
-        let Self { life, cx, discovery, links, dht, strangers, swarms, transfers } = self;
+        let Self { life, cx, discovery, links, dht, inquiries, answers, strangers, swarms, transfers } = self;
         match timer {
             Timer::Socket(conn) if links.get(conn).is_some() => links.handle_timeout(cx, conn),
             _ if *life != Life::Running => {}
@@ -168,6 +176,8 @@ impl Node {
             Timer::Discovery(timer) => discovery.handle_timer(cx, links, timer),
             Timer::Refresh(group) => dht.handle_refresh(cx, transfers.catalog(), group),
             Timer::Kademlia => dht.handle_timeout(cx, links),
+            Timer::Inquiries => inquiries.handle_timeout(),
+            Timer::Answers => answers.handle_timeout(cx, links),
             Timer::Bridge => strangers.handle_bridge_timeout(cx),
             Timer::Swarm(id) => swarms.handle_timeout(cx, strangers, transfers.catalog(), id),
             Timer::Download(_) | Timer::Quiet(_) | Timer::Lasting(_) | Timer::Rechoke | Timer::Loads => {
@@ -183,7 +193,7 @@ impl Node {
     }
 
     fn route(&mut self, notice: Notice) {
-        let Self { cx, discovery, links, dht, strangers, swarms, transfers, .. } = self;
+        let Self { cx, discovery, links, dht, inquiries, strangers, swarms, transfers, .. } = self;
         match notice {
             Notice::Flush(conn) => self.socket(conn).into_iter().for_each(|(socket, cx)| socket.signal(cx)),
             Notice::Send(conn, frame) => links.get_mut(conn).into_iter().for_each(|link| link.send(cx, &frame)),
@@ -214,10 +224,14 @@ impl Node {
             }
             Notice::Inherited(conn) => {
                 transfers.downloads().into_iter().for_each(|id| links.ask(cx, conn, transfers, id));
+                inquiries.handle_link(cx, links, conn);
                 links.mark_for_review();
             }
             Notice::Doubted(conn) => dht.ping(cx, links, conn),
-            Notice::RequestsLost { conn, may_retry } => dht.handle_requests_lost(cx, links, conn, may_retry),
+            Notice::RequestsLost { conn, may_retry } => {
+                dht.handle_requests_lost(cx, links, conn, may_retry);
+                inquiries.handle_closed(conn);
+            }
             Notice::ContactLost(id, failed) => dht.lose_contact(cx, links, id, failed),
             Notice::AnswerFailed { conn, group, nonce } => discovery.handle_answer_failed(cx, conn, group, nonce),
 

@@ -3,8 +3,10 @@
 use core::net::SocketAddr;
 
 use super::{Life, Node};
-use crate::kad::Contact;
-use crate::link::{FRAME_HEADER, Frame, MIN_RECORD, RECORD_HEADER};
+use crate::inquiry::{Message, Says};
+use crate::kad::{Contact, Malformed};
+use crate::link::{self, FRAME_HEADER, Frame, MIN_RECORD, RECORD_HEADER};
+use crate::node::inquiries::Thread;
 use crate::node::links::Link;
 use crate::node::socket::{Socket, crowded_out};
 use crate::node::transfers::Sink;
@@ -27,6 +29,7 @@ impl Node {
                 let group = node.cx.groups_mut().add(id, keys)?;
                 node.links.join(&mut node.cx, group);
                 node.dht.join(&mut node.cx, group, id);
+                node.inquiries.join(&node.cx, group);
                 node.discovery.join(&mut node.cx, group);
             }
             Ok(id)
@@ -38,6 +41,7 @@ impl Node {
         self.step(now, |node| {
             let Some(number) = node.cx.groups().number(group) else { return };
             node.transfers.leave(&mut node.cx, group);
+            node.inquiries.leave(&mut node.cx, number);
             node.discovery.leave(number);
             node.dht.leave(&mut node.cx, &mut node.links, number);
             node.links.leave(&mut node.cx, number);
@@ -229,6 +233,23 @@ impl Node {
         })
     }
 
+    fn read_inquiry(&mut self, conn: ConnId, group: u8, message: &[u8]) -> Result<(), Refused> {
+        let Self { cx, links, inquiries, answers, .. } = self;
+        let Message { number, says } = match Message::decode(message) {
+            Err(Malformed::UnknownMethod) => return Ok(()),
+            other => other.map_err(|_| Refused::Link(link::Error::Frame))?,
+        };
+        let thread = Thread { conn, group, number };
+        match (says, links.get(conn).and_then(Link::peer)) {
+            (Says::Ask { clock, wants_body, keys }, Some(asker)) => {
+                let ahead = inquiries.ahead_of(cx, (clock, asker), group, &keys);
+                answers.handle_question(cx, links, thread, (keys, wants_body), ahead);
+            }
+            (says, _) => inquiries.handle_answer(cx, thread, says),
+        }
+        Ok(())
+    }
+
     /// Whatever follows from one frame has happened before the next is looked at.
     fn read_link(&mut self, conn: ConnId, bytes: &mut [u8], sink: &mut Sink<'_>) -> Result<usize, Refused> {
         let mut used = 0;
@@ -241,6 +262,7 @@ impl Node {
                     Frame::Rpc { group, message } => {
                         dht.handle_message(cx, links, transfers.catalog(), conn, group, message)?
                     }
+                    Frame::Inquiry { group, message } => self.read_inquiry(conn, group, message)?,
                     _ => links.handle_frame(cx, conn, transfers, frame, sink)?,
                 }
             }

@@ -68,6 +68,13 @@ impl Transfers {
         Some(Progress { pending_bytes, peers, ..self.catalog.get(id)?.progress() })
     }
 
+    pub fn readable(&self, id: TransferId) -> u64 {
+        let Some((holding, layout)) = self.catalog.get(id).and_then(|it| Some((it, it.layout()?))) else { return 0 };
+        let next = holding.first_missing();
+        let download = self.download(id).filter(|_| !holding.is_torrent());
+        layout.offset(next) + download.map_or(0, |download| download.stored_from_origin(next).into())
+    }
+
     /// The holding of a download that wants more peers.
     pub fn wanting_peers(&self, cx: &Context, id: TransferId) -> Option<&Holding> {
         let wants = self.download(id)?.wants_peers(&self.active.get(&id)?.1);

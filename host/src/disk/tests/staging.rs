@@ -35,7 +35,7 @@ fn a_folder_arrives_exact() {
     put(store.root().join("a/stray"), "x");
     put(store.root().join("stray/deep"), "x");
 
-    staging.finish().unwrap();
+    staging.finish(crate::disk::Syncing::Here).unwrap();
     let stamps = store.stamps().to_vec();
     assert_eq!(names_in(&folder), ["target"]);
     assert_eq!(names_in(&target), ["a", "b", "c", "d", "zeros"]);
@@ -66,7 +66,7 @@ fn reads_go_on_through_the_move() {
         }
     });
     thread::scope(|scope| {
-        let finishing = scope.spawn(|| staging.finish().unwrap());
+        let finishing = scope.spawn(|| staging.finish(crate::disk::Syncing::Here).unwrap());
         for _ in (0..10_000).take_while(|_| !finishing.is_finished()) {
             assert_eq!(content(&store).unwrap(), expected);
         }
@@ -92,7 +92,7 @@ fn nothing_is_written_through_a_link() {
     for force in [false, true] {
         let (staging, prepared) = stage(&target, force, &manifest);
         prepared.store.write(0, b"ours").unwrap();
-        assert_eq!(staging.finish().is_ok(), force);
+        assert_eq!(staging.finish(crate::disk::Syncing::Here).is_ok(), force);
         assert_eq!(target.is_symlink(), !force);
     }
     symlink(&outside, store.root().parent().unwrap()).unwrap();
@@ -124,7 +124,7 @@ fn a_lost_staged_file_never_reaches_the_final_name() {
     let (staging, Prepared { store, .. }) = stage(&target, false, &tree(&[("a", 2), ("b", 2)]));
     store.write(0, b"data").unwrap();
     fs::remove_file(store.root().join("b")).unwrap();
-    assert!(matches!(staging.finish(), Err(Error::Changed { .. })));
+    assert!(matches!(staging.finish(crate::disk::Syncing::Here), Err(Error::Changed { .. })));
     assert!(!target.exists());
     assert_eq!(text(store.root().join("a")), "da");
 }
@@ -175,10 +175,10 @@ fn a_target_is_replaced_only_by_force() {
         let (staging, prepared) = stage(&target, false, &manifest);
         prepared.store.write(0, b"new data").unwrap();
         put(file(old, "old"), "mine");
-        assert!(matches!(staging.finish(), Err(Error::Exists { .. })));
+        assert!(matches!(staging.finish(crate::disk::Syncing::Here), Err(Error::Exists { .. })));
         assert_eq!(text(file(old, "old")), "mine");
 
-        let forced = stage(&target, true, &manifest).0.finish();
+        let forced = stage(&target, true, &manifest).0.finish(crate::disk::Syncing::Here);
         if old {
             assert_eq!(text(target.join("old")), "mine", "the content does not name it");
         }
@@ -233,7 +233,7 @@ fn a_stream_starts_empty_and_a_discard_leaves_nothing() {
     let mut stream = staging.stream(None).unwrap();
     stream.append(b"abc").unwrap();
     let store = staging.end_stream(stream);
-    staging.finish().unwrap();
+    staging.finish(crate::disk::Syncing::Here).unwrap();
     assert_eq!(store.stamps().to_vec(), scan(&target).unwrap().stamps);
 
     abandon(&target);
@@ -265,6 +265,6 @@ fn a_partial_download_of_format_1_resumes() {
     assert!(prepared.resumed);
     assert_eq!(prepared.journal, [(0, Sha1::digest("half").into())]);
     prepared.store.write(4, b"done").unwrap();
-    staging.finish().unwrap();
+    staging.finish(crate::disk::Syncing::Here).unwrap();
     assert_eq!(text(&target), "halfdone");
 }

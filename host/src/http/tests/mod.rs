@@ -19,6 +19,7 @@ use futures_lite::future::block_on;
 use lanfirst_core::origin::{Description, Head, Hop, Resource, Validator};
 
 use self::server::{File, HttpServer, Response};
+use super::client::Environment;
 use super::clock::Clock;
 use super::proxy::Proxies;
 use super::*;

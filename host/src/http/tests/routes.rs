@@ -67,7 +67,7 @@ fn variables_apply_by_scheme() {
     for (variables, url, proxy) in cases {
         assert_eq!(chosen(variables, url).unwrap().as_deref(), proxy, "{variables:?}");
     }
-    for value in ["socks5://a.invalid:1080", "http://", "a b"] {
+    for value in ["socks4://a.invalid:1080", "http://", "a b"] {
         assert_eq!(chosen(&[("all_proxy", value)], http), Err(Error::BadProxy { variable: "all_proxy" }));
     }
 }

@@ -33,6 +33,8 @@ pub struct Fallback {
     started: Instant,
     /// When the download began to ask for its present content ID.
     asked: Instant,
+    /// Whether an inquiry has settled that we go to the origin for the group, at once.
+    has_turn: bool,
     /// Whether the members' pieces have failed the whole file's hash.
     is_repairing: bool,
     is_reported: bool,
@@ -41,7 +43,16 @@ pub struct Fallback {
 impl Fallback {
     pub fn new(now: Instant, origin: Origin, is_capped: bool) -> Self {
         let (election, starvation) = (Election::new(is_capped), Starvation::new(now));
-        Self { origin, election, starvation, started: now, asked: now, is_repairing: false, is_reported: false }
+        Self {
+            origin,
+            election,
+            starvation,
+            started: now,
+            asked: now,
+            has_turn: false,
+            is_repairing: false,
+            is_reported: false,
+        }
     }
 
     pub fn origin(&self) -> &Origin {
@@ -74,7 +85,17 @@ impl Fallback {
 
     /// When so many halves of the grace have passed, in which the origin is left alone.
     pub fn grace_ends(&self, scope: &Scope<'_>, halves: u32) -> Instant {
-        self.started + if may_ask(scope) { scope.cx.config().origin_grace / 2 * halves } else { Duration::ZERO }
+        self.started
+            + if may_ask(scope) && !self.has_turn {
+                scope.cx.config().origin_grace / 2 * halves
+            } else {
+                Duration::ZERO
+            }
+    }
+
+    pub fn follow_inquiry(&mut self, started: Instant, has_turn: bool) {
+        self.started = started;
+        self.has_turn = has_turn;
     }
 
     pub fn note_new_content_id(&mut self, now: Instant) {
@@ -273,7 +294,8 @@ impl Fallback {
         Facts {
             now: scope.now(),
             grace_ends: self.grace_ends(scope, 2),
-            asked_members: (scope.has_neighbours && !scope.holding.groups().is_empty()).then_some(self.asked),
+            asked_members: (scope.has_neighbours && !self.has_turn && !scope.holding.groups().is_empty())
+                .then_some(self.asked),
             standing: self.standing(scope),
             is_streaming: self.origin.stream().is_some(),
             is_disputed,
@@ -306,7 +328,9 @@ impl Fallback {
     /// A private download has nothing to pass on, so it follows a claim but makes none.
     fn standing(&self, scope: &Scope<'_>) -> Standing {
         match scope.holding.keys().next().filter(|_| !scope.holding.is_private()) {
-            Some(content) => self.election.standing(scope.cx.id(), content, scope.channels.any(Channel::is_link)),
+            Some(content) => {
+                self.election.standing(scope.cx.id(), content, !self.has_turn && scope.channels.any(Channel::is_link))
+            }
             None if self.has_rival() => Standing::Rival { outranks_us: true },
             None => Standing::Candidate { until: scope.now() },
         }

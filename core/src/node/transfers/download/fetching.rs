@@ -21,10 +21,10 @@ pub struct Fetching {
 }
 
 impl Fetching {
-    pub fn new(scope: &mut Scope<'_>, layout: Layout) -> Self {
+    pub fn new(scope: &mut Scope<'_>, layout: Layout, in_order: bool) -> Self {
         Self {
             layout,
-            scheduler: Scheduler::new(scope, layout),
+            scheduler: Scheduler::new(scope, layout, in_order),
             pieces: Verifier::new(layout),
             relay: Relay::default(),
         }

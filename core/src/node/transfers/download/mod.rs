@@ -63,6 +63,7 @@ pub struct Download {
     finder: Finder,
     patience: Patience,
     share_private: bool,
+    in_order: bool,
     /// Versions that are dated after this, in Unix seconds, rank below all others.
     latest_date: u64,
     /// When to stop waiting for members to name a later version.
@@ -129,6 +130,7 @@ impl Download {
             finder: Finder::default(),
             patience: Patience::new(scope.now()),
             share_private: fetch.share_private,
+            in_order: fetch.in_order,
             latest_date: fetch.unix_time.map_or(u64::MAX, |time| time.saturating_add(CLOCK_SLACK)),
             choose_at: None,
             has_seen_pieces: false,
@@ -157,6 +159,17 @@ impl Download {
 
     pub fn pending_bytes(&self) -> u64 {
         if let Phase::Fetching(fetching) = &self.phase { fetching.pending_bytes() } else { 0 }
+    }
+
+    /// How many bytes from the start of a piece are stored, if the origin has brought them all.
+    pub fn stored_from_origin(&self, piece: u32) -> u32 {
+        let Phase::Fetching(fetching) = &self.phase else { return 0 };
+        fetching.pieces().get(piece).map_or(0, Piece::stored_from_origin)
+    }
+
+    /// It goes on from an inquiry that began at `started`, and in which the group may have given us the turn.
+    pub fn follow_inquiry(&mut self, started: Instant, has_turn: bool) {
+        self.fallback.follow_inquiry(started, has_turn);
     }
 
     pub fn takes_peers(&self) -> bool {
@@ -596,7 +609,7 @@ impl Download {
 
     fn start_fetching(&mut self, scope: &mut Scope<'_>) {
         let Some(layout) = scope.holding.layout() else { return };
-        self.phase = Phase::Fetching(Fetching::new(scope, layout));
+        self.phase = Phase::Fetching(Fetching::new(scope, layout, self.in_order));
         self.patience.note_progress(scope.now());
         self.fallback.start_measuring(scope.now());
         self.finish_if_whole(scope);

@@ -15,14 +15,19 @@ pub struct Picker {
     /// How many peers have each piece. Those that said Have All add the same to all, and are left out.
     copies: Vec<u16>,
     wanted: [Bits; LEVELS],
+    in_order: bool,
 }
 
 impl Picker {
-    pub fn new(pieces: u32, have: &Bits) -> Self {
-        let mut picker = Self { copies: alloc::vec![0; pieces as usize], wanted: Default::default() };
+    pub fn new(pieces: u32, have: &Bits, in_order: bool) -> Self {
+        let mut picker = Self { copies: alloc::vec![0; pieces as usize], wanted: Default::default(), in_order };
         picker.wanted[0] = Bits::full(pieces);
         have.iter().for_each(|piece| _ = picker.take(piece));
         picker
+    }
+
+    pub fn is_in_order(&self) -> bool {
+        self.in_order
     }
 
     /// Whether it was wanted.
@@ -44,8 +49,12 @@ impl Picker {
         }
     }
 
-    /// Takes the rarest wanted piece that a peer `has`; `None` stands for all.
-    pub fn take_rarest(&mut self, has: Option<&Bits>, cursor: u32) -> Option<u32> {
+    /// Takes the rarest or the first wanted piece that a peer `has`; `None` stands for all.
+    pub fn take_next(&mut self, has: Option<&Bits>, cursor: u32) -> Option<u32> {
+        if self.in_order {
+            let first = self.wanted.iter().filter_map(|level| level.next_among(0, has)).min()?;
+            return self.take(first).then_some(first);
+        }
         let levels = self.wanted.iter_mut().skip(has.is_some().into());
         levels.filter(|level| level.count() > 0).find_map(|level| {
             let piece = level.next_among(cursor, has)?;

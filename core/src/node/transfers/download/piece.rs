@@ -110,6 +110,11 @@ impl Piece {
         self.attempt.from_origin
     }
 
+    /// How many bytes from its start are written, if the origin has brought them all.
+    pub fn stored_from_origin(&self) -> u32 {
+        if self.is_open() && self.writes == 0 && self.attempt.from_peers.is_empty() { self.first_gap() } else { 0 }
+    }
+
     /// Whether it lacks bytes, and can take them now.
     pub fn is_open(&self) -> bool {
         self.lacked() > 0 && !self.attempt.is_spoiled

@@ -51,8 +51,8 @@ struct Supplier {
 }
 
 impl Scheduler {
-    pub fn new(scope: &mut Scope<'_>, layout: Layout) -> Self {
-        let picker = Picker::new(layout.pieces(), scope.holding.have());
+    pub fn new(scope: &mut Scope<'_>, layout: Layout, in_order: bool) -> Self {
+        let picker = Picker::new(layout.pieces(), scope.holding.have(), in_order);
         let mut scheduler = Self { picker, suppliers: BTreeMap::new(), may_have_unowned: false };
         for channel in scope.channels.iter_mut() {
             channel.has().iter().for_each(|piece| scheduler.count_copy(piece));
@@ -325,7 +325,7 @@ impl Scheduler {
 
 impl Supplier {
     /// The choice of piece: one that is begun; while choked, an allowed one; a suggested one; or
-    /// else the rarest.
+    /// else the rarest. A download that is being read takes the first in place of those two.
     fn choose(
         &mut self,
         channel: &Channel,
@@ -340,15 +340,16 @@ impl Supplier {
                 return Some(piece.index());
             }
         }
+        let in_order = picker.is_in_order();
         let mut take = |index: &u32| self.can_supply(channel, *index) && picker.take(*index);
         if pieces.iter().len() >= MAX_PIECES {
             return None;
         } else if channel.peer().is_choked() {
             return channel.peer().allowed().iter().copied().find(take);
-        } else if let Some(index) = channel.suggested().find(&mut take) {
+        } else if let Some(index) = channel.suggested().filter(|_| !in_order).find(&mut take) {
             return Some(index);
         }
-        self.cursor = picker.take_rarest((!channel.has_all()).then(|| channel.has()), self.cursor)?;
+        self.cursor = picker.take_next((!channel.has_all()).then(|| channel.has()), self.cursor)?;
         Some(self.cursor)
     }
 

@@ -143,9 +143,9 @@ fn each_byte_of_a_piece_is_written_once_and_a_spoiled_piece_waits_for_its_writes
 
 #[test]
 fn the_rarest_piece_that_a_peer_has_is_picked() {
-    let mut picker = Picker::new(4, &Bits::default());
+    let mut picker = Picker::new(4, &Bits::default(), false);
     [0, 0, 1, 1, 1, 2].into_iter().for_each(|piece| picker.count_copy(piece, 1));
-    assert_eq!([(); 4].map(|()| picker.take_rarest(Some(&Bits::full(3)), 0)), [Some(2), Some(0), Some(1), None]);
+    assert_eq!([(); 4].map(|()| picker.take_next(Some(&Bits::full(3)), 0)), [Some(2), Some(0), Some(1), None]);
 }
 
 #[test]

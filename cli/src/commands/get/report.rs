@@ -1,0 +1,45 @@
+//! What is said of a finished download.
+
+use std::time::Duration;
+
+use lanfirst_host::text::printable_path;
+use lanfirst_host::{Done, Source};
+use serde_json::{Value, json};
+
+use crate::console::{bytes, count};
+
+pub fn describe(done: &Done) -> Value {
+    let sources = done.sources.iter().map(|(source, bytes)| match source {
+        Source::Member(member) => {
+            json!({"kind": "member", "id": member.id.to_string(), "address": member.address.to_string(), "bytes": bytes})
+        }
+        Source::Origin => json!({"kind": "origin", "bytes": bytes}),
+        Source::I2p(_) => json!({"kind": "i2p", "address": source.to_string(), "bytes": bytes}),
+        _ => json!({"kind": "bittorrent", "address": source.to_string(), "bytes": bytes}),
+    });
+    json!({
+        "event": "done",
+        "path": done.path.to_string_lossy(),
+        "bytes": done.bytes,
+        "lan_bytes": done.lan_bytes,
+        "origin_bytes": done.origin_bytes,
+        "reused_bytes": done.reused_bytes,
+        "sources": sources.collect::<Vec<_>>(),
+        "origin_reason": done.origin_reason.map(|reason| reason.to_string()),
+        "possibly_stale": done.possibly_stale.is_some(),
+        "private": done.is_private,
+    })
+}
+
+pub fn summarise(done: &Done, elapsed: Duration) -> String {
+    let (path, size) = (printable_path(&done.path), bytes(done.bytes));
+    if done.bytes > 0 && done.reused_bytes == done.bytes {
+        return format!("{path} ({size}) was here already.");
+    }
+    let peers = done.sources.iter().filter(|(source, _)| *source != Source::Origin).count();
+    let peers = if peers == 0 { "neighbours".into() } else { count(peers, "neighbour") };
+    let (lan, origin, seconds) = (bytes(done.lan_bytes), bytes(done.origin_bytes), elapsed.as_secs_f64());
+    let why = done.origin_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+    let reused = if done.reused_bytes > 0 { format!(", {} resumed", bytes(done.reused_bytes)) } else { String::new() };
+    format!("Got {path} ({size}) in {seconds:.2} s: {lan} from {peers}, {origin} from the origin{why}{reused}.")
+}

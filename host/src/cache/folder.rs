@@ -1,0 +1,216 @@
+//! Finding, reading and adding objects.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
+use std::time::SystemTime;
+
+use data_encoding::HEXLOWER;
+use lanfirst_core::Id;
+
+use super::ledger::{self, Ledger, NAME_COST};
+use super::record::Record;
+use crate::disk::platform::{self, Access};
+use crate::disk::{self, Loose, Staging, Store};
+use crate::error::Error;
+use crate::state::CacheLimit;
+
+/// Stands for the group of what was fetched in none. No member can ask for it.
+pub(crate) const OWN: Id = Id([0; 20]);
+/// The default limit, or a tenth of the disk if that is less.
+const DEFAULT_LIMIT: u64 = 20_000_000_000;
+/// An object of this length is published by Kademlia. The default limit holds few enough of them.
+const LARGE: u64 = 8 << 20;
+const MAX_RECORD: u64 = 64 << 20;
+
+/// Copies of downloads that outlive their files. Any number of processes may use it at once, and losing it loses nothing.
+#[derive(Clone, Debug)]
+pub struct Cache {
+    folder: PathBuf,
+    limit: CacheLimit,
+}
+
+/// How full a [`Cache`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct CacheUsage {
+    /// The length of all its objects.
+    pub bytes: u64,
+    /// Their number.
+    pub objects: u64,
+    /// The most bytes that it may take, with 4 KiB for each name of an object.
+    pub limit: u64,
+}
+
+/// An object that is there with its length. Its bytes are yet to be checked.
+pub(crate) struct Object {
+    pub record: Record,
+    pub path: PathBuf,
+    /// The names of its group, and the key that it was found by.
+    names: PathBuf,
+    key: Id,
+}
+
+impl Cache {
+    pub(crate) fn new(folder: PathBuf, limit: CacheLimit) -> Self {
+        Self { folder, limit }
+    }
+
+    /// Its folder, which is made when it is first needed.
+    pub fn path(&self) -> &Path {
+        &self.folder
+    }
+
+    /// Counts its files.
+    pub fn usage(&self) -> CacheUsage {
+        let mut usage = CacheUsage { bytes: 0, objects: 0, limit: self.limit() };
+        ledger::count(&self.folder, &mut |file| {
+            usage.bytes += if file.is_object { file.cost } else { 0 };
+            usage.objects += u64::from(file.is_object);
+        });
+        usage
+    }
+
+    /// Remembers a limit in the state folder, and drops the least recently used objects that are past it.
+    pub fn set_limit(&self, bytes: u64) -> Result<(), Error> {
+        self.limit.write(bytes)?;
+        self.shrink(bytes)
+    }
+
+    /// Drops every object.
+    pub fn clear(&self) -> Result<(), Error> {
+        self.shrink(0)
+    }
+
+    /// The object that `group` may have under the first of these keys.
+    pub(crate) fn find(&self, group: Id, keys: &[Id]) -> Option<Object> {
+        let names = self.names(group);
+        keys.iter().find_map(|&key| {
+            let mut json = Vec::new();
+            platform::open_regular(&names.join(key.to_string())).ok()?.take(MAX_RECORD).read_to_end(&mut json).ok()?;
+            let record = Record::parse(&json)?;
+            let path = self.object(&record);
+            let is_there =
+                fs::symlink_metadata(&path).is_ok_and(|found| found.is_file() && found.len() == record.length);
+            is_there.then(|| Object { record, path, names: names.clone(), key })
+        })
+    }
+
+    /// The keys of a group's large objects.
+    pub(crate) fn large(&self, group: Id) -> impl Iterator<Item = Id> + use<> {
+        let names = fs::read_dir(self.names(group).join("large")).into_iter().flatten().flatten();
+        names.filter_map(|name| name.file_name().to_str()?.parse().ok())
+    }
+
+    /// Adds an object for `group`, under the keys of its record and some `more`.
+    pub(crate) fn add(
+        &self,
+        group: Id,
+        record: &Record,
+        more: &[Id],
+        from: &Store,
+        cancel: &AtomicBool,
+    ) -> Result<(), disk::Error> {
+        let (names, path, json) = (self.names(group), self.object(record), serde_json::to_vec(record));
+        let mut named: Vec<PathBuf> =
+            record.keys().chain(more.iter().copied()).map(|key| names.join(key.to_string())).collect();
+        named.extend(large_name(&names, record));
+        named.sort();
+        named.dedup();
+        let failed = |error| disk::Error::io(&self.folder, error);
+        let json = json.map_err(io::Error::from).map_err(failed)?;
+        let file = self
+            .make_room(&path, record.length, named.len() as u64 * NAME_COST.max(json.len() as u64))
+            .map_err(failed)?;
+        // Whoever else adds this object writes the same bytes, so the two cannot harm each other.
+        let copy = |offset, bytes: &[u8]| platform::write_all_at(&file, bytes, offset).map_err(failed);
+        from.visit(0..record.length, cancel, copy)
+            .and_then(|()| from.check())
+            .inspect_err(|_| _ = fs::remove_file(&path))?;
+        let now = SystemTime::now();
+        file.set_modified(now).map_err(failed)?;
+        let write_name = |name: &PathBuf| {
+            let file = self.create(name)?;
+            platform::write_all_at(&file, &json, 0)?;
+            file.set_len(json.len() as u64)?;
+            file.set_modified(now)
+        };
+        named.iter().try_for_each(write_name).map_err(failed)
+    }
+
+    /// A nameless file for a download that has no target. It is not counted against the limit.
+    pub(crate) fn spool(&self, length: u64, keep_free: u64) -> Result<Loose, disk::Error> {
+        self.make_folder().map_err(|error| disk::Error::io(&self.folder, error))?;
+        Loose::spool(&self.folder, length, keep_free)
+    }
+
+    fn limit(&self) -> u64 {
+        let default = || self.folder.ancestors().find_map(|it| fs4::total_space(it).ok()).filter(|space| *space > 0);
+        self.limit.read().unwrap_or_else(|| default().map_or(DEFAULT_LIMIT, |space| DEFAULT_LIMIT.min(space / 10)))
+    }
+
+    fn shrink(&self, goal: u64) -> Result<(), Error> {
+        match Ledger::lock(&self.folder).and_then(|ledger| ledger.shrink(|_| Some(goal))) {
+            Err(error) if error.kind() != ErrorKind::NotFound => Err(disk::Error::io(&self.folder, error).into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// The object's file, which has its full length before anyone else can count it.
+    fn make_room(&self, path: &Path, length: u64, names_cost: u64) -> io::Result<File> {
+        self.make_folder()?;
+        let ledger = Ledger::lock(&self.folder)?;
+        let free = fs4::available_space(&self.folder).unwrap_or(u64::MAX);
+        let spare = i128::from(free) - i128::from(Staging::DEFAULT_KEEP_FREE);
+        ledger.book(length.saturating_add(names_cost), self.limit(), spare)?;
+        let file = self.create(path)?;
+        file.set_len(length).map(|()| file)
+    }
+
+    fn create(&self, path: &Path) -> io::Result<File> {
+        platform::open_below(&self.folder, path, Access::Create)
+    }
+
+    fn make_folder(&self) -> io::Result<()> {
+        if self.folder.is_dir() {
+            return Ok(());
+        }
+        fs::create_dir_all(&self.folder).and_then(|()| platform::make_private(&self.folder))
+    }
+
+    fn names(&self, group: Id) -> PathBuf {
+        self.folder.join("names").join(group.to_string())
+    }
+
+    fn object(&self, record: &Record) -> PathBuf {
+        self.folder.join("objects").join(HEXLOWER.encode(&record.sha256))
+    }
+}
+
+impl Object {
+    /// Its content, if that has its SHA-256. Otherwise the object is dropped.
+    pub(crate) fn open(&self, cancel: &AtomicBool) -> Option<Store> {
+        let store = Store::loose(Loose::File(platform::open_regular(&self.path).ok()?), self.record.length);
+        match disk::sha256(&store, cancel) {
+            Ok(found) if found == self.record.sha256 => self.touch(),
+            Err(disk::Error::Cancelled) => return None,
+            _ => return fs::remove_file(&self.path).ok().and(None),
+        }
+        Some(store)
+    }
+
+    /// Marks it as used now.
+    pub(crate) fn touch(&self) {
+        let large = large_name(&self.names, &self.record);
+        let names = self.record.keys().chain([self.key]).map(|key| self.names.join(key.to_string())).chain(large);
+        let now = SystemTime::now();
+        for path in names.chain([self.path.clone()]) {
+            let _ = platform::open_below(&path, &path, Access::Write).and_then(|file| file.set_modified(now));
+        }
+    }
+}
+
+fn large_name(names: &Path, record: &Record) -> Option<PathBuf> {
+    (record.length >= LARGE).then(|| names.join("large").join(Id::of_sha256(&record.sha256).to_string()))
+}
