@@ -1,6 +1,7 @@
 //! The command line.
 
-use std::net::IpAddr;
+use std::ffi::OsString;
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 
 use clap::{ArgAction, Args, Parser, Subcommand, ValueEnum};
@@ -12,6 +13,7 @@ use crate::values;
 
 const OVERVIEW: &str = "\
 Examples:
+  lanfirst run -- uv sync            packages come from neighbours first
   lanfirst share report.pdf          on one machine; prints a link
   lanfirst get 'magnet:?xt=...'      on another, with that link
 
@@ -37,6 +39,9 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run pip, uv, npm, cargo, conda, apt, hf or skopeo, with published files from the LAN
+    #[command(after_help = "Examples:\n  lanfirst run -- uv sync\n  lanfirst run -- ./build.sh")]
+    Run(RunArgs),
     /// Make, join and leave groups, whose members trade files
     #[command(subcommand, after_help = "Example:\n  lanfirst group new office")]
     Group(GroupCommand),
@@ -50,8 +55,12 @@ pub enum Command {
                             lanfirst get --input urls.txt --dir downloads")]
     Get(Box<GetArgs>),
     /// Serve all that this machine has fetched or shared in its groups
-    #[command(after_help = "Example:\n  lanfirst serve")]
-    Serve,
+    #[command(after_help = "Example:\n  lanfirst serve --proxy 127.0.0.1:3142")]
+    Serve {
+        /// Be an HTTP proxy for apt and a mirror of images too; a port alone is for this machine only
+        #[arg(long, value_name = "ADDRESS:PORT", value_parser = values::listen_address)]
+        proxy: Option<SocketAddr>,
+    },
     /// Show, limit or clear the cache
     #[command(after_help = "Example:\n  lanfirst cache --limit 50GB")]
     Cache {
@@ -134,6 +143,22 @@ pub enum GroupCommand {
     /// List this machine's groups
     #[command(after_help = "Example:\n  lanfirst group list")]
     List,
+}
+
+#[derive(Args)]
+pub struct RunArgs {
+    /// Also take from members what no publisher's hash covers
+    #[arg(long)]
+    pub trust_members: bool,
+    /// Offer the group what takes a credential, too
+    #[arg(long)]
+    pub share_private: bool,
+    /// Never look at the traffic to this host or its subdomains
+    #[arg(long, value_name = "HOST")]
+    pub bypass: Vec<String>,
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    pub command: Vec<OsString>,
 }
 
 #[derive(Args)]

@@ -1,6 +1,8 @@
 //! The `lanfirst` command: arguments and presentation.
 
 mod args;
+#[cfg(feature = "http")]
+mod child;
 mod commands;
 mod console;
 mod failure;
@@ -25,7 +27,7 @@ use crate::failure::Failure;
 fn main() {
     let cli = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     Console::install(&cli.options);
-    let result = interrupt::watch().map_err(Failure::from).and_then(|()| commands::run(cli.command, &cli.options));
+    let result = commands::run(cli.command, &cli.options);
     let status = result.map_or_else(|failure| failure.report(), |()| 0);
     interrupt::stop_client();
     // No idle thread is waited for.

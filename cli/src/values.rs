@@ -1,5 +1,7 @@
 //! Values as people type and paste them.
 
+use std::net::{Ipv4Addr, SocketAddr};
+
 use data_encoding::HEXLOWER_PERMISSIVE;
 use lanfirst_core::i2p::DestinationHash;
 use lanfirst_core::text::unquote;
@@ -18,6 +20,14 @@ pub fn sha512(text: &str) -> Result<Digest, String> {
     let bare = digest.split_at_checked(7).filter(|(label, _)| ["sha512:", "sha512-"].contains(&&*label.to_lowercase()));
     Digest::parse(Algorithm::Sha512, bare.map_or(digest, |(_, rest)| rest))
         .ok_or_else(|| "expected 128 hex digits".into())
+}
+
+/// A port alone is on this machine only.
+pub fn listen_address(text: &str) -> Result<SocketAddr, String> {
+    let text = unquote(text).to_ascii_lowercase();
+    let port = text.trim_start_matches("localhost").trim_start_matches(':').parse::<u16>();
+    let address = text.parse().ok().or(port.ok().map(|port| (Ipv4Addr::LOCALHOST, port).into()));
+    address.ok_or_else(|| "expected a port, or an IP address and a port, such as 127.0.0.1:3142".into())
 }
 
 pub fn limit(text: &str) -> Result<u64, String> {

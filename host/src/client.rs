@@ -15,7 +15,9 @@ use crate::engine::{Engine, Group};
 use crate::error::{Error, bad_argument, cannot};
 use crate::event::{Events, Message};
 use crate::host::Host;
+use crate::http::Route;
 use crate::net::InterfaceStatus;
+use crate::outbound::Outbound;
 use crate::share::{self, Share, Shared};
 use crate::stored::State;
 
@@ -122,6 +124,12 @@ impl Client {
     /// Like [`Client::serve`], for only the groups that are joined. One that leaves the state folder is left.
     pub fn serve_joined(&self) -> Result<usize, Error> {
         self.start_serving(false)
+    }
+
+    /// For the proxy alone.
+    #[doc(hidden)]
+    pub fn outbound(&self, route: &Route) -> Result<Outbound, Error> {
+        Ok(Outbound::new(&self.host().http, route)?)
     }
 
     /// Announces again and looks round for members.

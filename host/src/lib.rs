@@ -22,6 +22,9 @@ mod http;
 mod library;
 mod net;
 mod network;
+// For the proxy alone, and outside the promise of compatibility.
+#[doc(hidden)]
+pub mod outbound;
 mod outcome;
 mod reach;
 mod records;

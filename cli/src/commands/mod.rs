@@ -6,17 +6,29 @@ mod get;
 mod group;
 mod network;
 mod offline;
+#[cfg(feature = "http")]
+mod run;
 mod share;
+
+use lanfirst_host::Error;
 
 use crate::args::{Command, Options};
 use crate::failure::Failure;
+use crate::interrupt;
 
 pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
+    // Signals belong to the child of `run`.
+    #[cfg(feature = "http")]
+    if let Command::Run(args) = command {
+        run::run(args, options);
+    }
+    interrupt::watch()?;
     let result = match command {
+        Command::Run(_) => Err(Error::Other("this build has no proxy; build it with the `http` feature".into())),
         Command::Group(command) => group::run(command, options),
         Command::Share(args) => share::share(args, options),
         Command::Get(args) => return get::run(*args, options),
-        Command::Serve => share::serve(options),
+        Command::Serve { proxy } => share::serve(proxy, options),
         Command::Cache { limit, clear } => cache::run(limit, clear, options),
         Command::Peers => network::peers(options),
         Command::Status => network::status(options),

@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
+use std::net::SocketAddr;
 use std::path::Path;
 
 use lanfirst_core::torrent::{MAX_METADATA, Torrent};
 use lanfirst_host::text::printable_path;
-use lanfirst_host::{Error, Share};
+use lanfirst_host::{Client, Error, Share};
 use serde_json::json;
 
 use crate::args::{Options, ShareArgs};
@@ -62,7 +63,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     session.serve_one()
 }
 
-pub fn serve(options: &Options) -> Result<(), Error> {
+pub fn serve(proxy: Option<SocketAddr>, options: &Options) -> Result<(), Error> {
     if options.swarm().is_some() {
         return Err(Error::BadArgument("serve is for groups alone; use `share` with --bittorrent or --i2p".into()));
     }
@@ -76,13 +77,37 @@ pub fn serve(options: &Options) -> Result<(), Error> {
             .warn("this machine is in no group yet; run `lanfirst group new NAME` or `lanfirst group join INVITE`");
     }
 
+    let proxy = proxy.map(|address| start_proxy(address, client, options)).transpose()?;
+    let address = proxy.as_ref().map(|(address, _)| address.to_string());
     interrupt::serving();
     let (id, port) = (client.id().to_string(), client.status().port);
-    let object = json!({"event": "serving", "id": id, "port": port, "groups": groups, "holdings": holdings});
+    let object =
+        json!({"event": "serving", "id": id, "port": port, "groups": groups, "holdings": holdings, "proxy": address});
     let (holdings, groups, port) = (count(holdings, "holding"), count(groups.len(), "group"), port.unwrap_or_default());
-    console().result(format_args!("serving {holdings} in {groups} on TCP port {port}"), &object)?;
+    let also = address.map(|address| format!(", and a proxy on {address}")).unwrap_or_default();
+    console().result(format_args!("serving {holdings} in {groups} on TCP port {port}{also}"), &object)?;
     session.serve_all();
     Ok(())
+}
+
+/// Gives its address, and what keeps it running.
+#[cfg(feature = "http")]
+fn start_proxy(
+    address: SocketAddr,
+    client: &Client,
+    options: &Options,
+) -> Result<(SocketAddr, impl Sized + use<>), Error> {
+    let mut settings = lanfirst_proxy::Settings::default();
+    // With several groups, what the proxy fetches goes to the one that is chosen.
+    settings.group =
+        options.only_group()?.first().filter(|_| client.groups().len() > 1).map(|group| group.keys().fingerprint());
+    let _ = rlimit::increase_nofile_limit(u64::MAX);
+    lanfirst_proxy::Proxy::standing(client.clone(), settings, address).map(|proxy| (proxy.address(), proxy))
+}
+
+#[cfg(not(feature = "http"))]
+fn start_proxy(_: SocketAddr, _: &Client, _: &Options) -> Result<(SocketAddr, ()), Error> {
+    Err(Error::Other("this build has no proxy; build it with the `http` feature".into()))
 }
 
 /// Only an earlier torrent or an empty file is written over, and nothing that is being shared.

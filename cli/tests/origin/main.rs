@@ -14,6 +14,7 @@ mod fallback;
 mod habits;
 mod lists;
 mod privacy;
+mod run;
 mod servers;
 mod streams;
 mod tls;

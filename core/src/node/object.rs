@@ -3,9 +3,9 @@
 use alloc::vec::Vec;
 use core::fmt;
 
-use crate::Id;
 use crate::inquiry::Keys;
 use crate::kad::{Contact, Version};
+use crate::{Id, Instant};
 
 /// One inquiry. IDs are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -63,6 +63,22 @@ pub enum Held<'a> {
     Small { length: u64, version: Option<(Id, Version)>, body: Option<&'a [u8]> },
     /// A larger object, which the driver has now [shared](super::Node::share).
     Shared,
+}
+
+/// What a download inherits from the inquiry that led to it.
+#[derive(Clone, Copy)]
+pub struct Turn {
+    pub started: Instant,
+    pub precedence: Precedence,
+}
+
+/// Who has left the origin to us.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Precedence {
+    None,
+    /// The members that we have met. There may be others.
+    OverLinked,
+    OverAll,
 }
 
 impl Inquiry {

@@ -187,7 +187,7 @@ pub(super) fn canonical_path(url: &Url) -> String {
 }
 
 /// Whether the host, or an address that it resolved to, is another machine for each who asks.
-pub(super) fn is_local(url: &Url, addresses: &[IpAddr]) -> bool {
+pub fn is_local(url: &Url, addresses: &[IpAddr]) -> bool {
     let is_local_address = |address: &IpAddr| match address.to_canonical() {
         IpAddr::V4(address) => address.is_loopback() || address.is_link_local() || address.is_unspecified(),
         IpAddr::V6(address) => address.is_loopback() || address.is_unicast_link_local() || address.is_unspecified(),

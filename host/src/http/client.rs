@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use lanfirst_core::origin::{Head, Hop, Url, basic_credentials};
+use lanfirst_core::origin::{Head, Hop, Url, basic_credentials, is_local};
 use url::{Host, Position};
 
 use super::clock::{Clock, within};
@@ -51,8 +51,26 @@ pub(crate) struct Client {
     workers: Workers,
     pool: Arc<Pool>,
     tls: Tls,
+    refuses_local: bool,
     /// How far the addresses of a host are rotated before they are tried.
     rotation: AtomicUsize,
+}
+
+/// A connection that is ready for a request.
+pub struct Line {
+    /// With TLS, if the URL has it.
+    pub stream: Box<dyn Stream>,
+    /// Whether it leads to a proxy, which takes the whole URL.
+    pub forwards: bool,
+    /// That proxy's Proxy-Authorization.
+    pub proxy_credential: Option<String>,
+}
+
+impl Line {
+    /// One that leads to the origin itself.
+    pub fn direct(stream: Box<dyn Stream>) -> Self {
+        Self { stream, forwards: false, proxy_credential: None }
+    }
 }
 
 impl Environment {
@@ -80,17 +98,26 @@ impl Clients {
             clients.retain(|_, client| Arc::strong_count(client) > 1);
         }
         let mut environment = Environment::of_process(self.patience, self.loopback_only);
-        if let Some(proxy) = &route.proxy {
-            environment.proxies = environment.proxies.replaced(proxy);
-        }
-        let client = Client { tls: Tls::new(route)?, ..Client::new(environment, self.workers.clone()) };
+        environment.proxies = environment.proxies.on(route);
+        let client = Client {
+            tls: Tls::new(route)?,
+            refuses_local: route.refuses_local,
+            ..Client::new(environment, self.workers.clone())
+        };
         Ok(clients.entry(route.clone()).or_insert(client.into()).clone())
     }
 }
 
 impl Client {
     pub(super) fn new(environment: Environment, workers: Workers) -> Self {
-        Self { environment, workers, pool: Arc::default(), tls: Tls::default(), rotation: AtomicUsize::new(0) }
+        Self {
+            environment,
+            workers,
+            pool: Arc::default(),
+            tls: Tls::default(),
+            refuses_local: false,
+            rotation: AtomicUsize::new(0),
+        }
     }
 
     pub(crate) fn patience(&self) -> Duration {
@@ -119,9 +146,8 @@ impl Client {
     /// Gives the response, whatever its status. A `custom` header replaces ours of that name.
     pub(super) async fn send(&self, method: &str, url: &Url, custom: &[(&str, &str)]) -> Result<Reply, Error> {
         self.permit(url)?;
-        let proxy = self.environment.proxies.choose(url)?;
-        // Most proxies tunnel only to port 443, so plain HTTP is handed to them by its whole URL.
-        let forwarder = proxy.as_ref().filter(|proxy| url.scheme() == "http" && !is_socks(proxy));
+        let forwarder = self.forwarder(url)?;
+        let forwarder = forwarder.as_ref();
         let target = if forwarder.is_some() { url.as_str() } else { &url[Position::BeforePath..] };
         let (host, password) = (host_of(url), forwarder.and_then(basic_credentials));
         let mut fields = vec![("Host", &host[..]), ("User-Agent", USER_AGENT), ("Accept", "*/*")];
@@ -135,7 +161,7 @@ impl Client {
             let is_pooled = pooled.is_some();
             let mut connection = match pooled.take() {
                 Some(connection) => connection,
-                None => self.connect(url, proxy.as_ref()).await?,
+                None => self.connect(url).await.map(|(stream, addresses)| Connection::new(stream, addresses))?,
             };
             match within(self.patience(), connection.exchange(method, target, &fields)).await {
                 // The server may have closed it while it was idle, in silence or with a 408.
@@ -152,23 +178,59 @@ impl Client {
         }
     }
 
-    async fn connect(&self, url: &Url, proxy: Option<&Url>) -> Result<Connection, Error> {
-        let Some(proxy) = proxy else {
-            let (stream, addresses) = self.open(url).await?;
-            return Ok(Connection::new(stream, addresses));
-        };
-        self.permit(proxy)?;
-        let stream = match url.scheme() {
-            "http" if !is_socks(proxy) => self.open(proxy).await?.0,
-            "http" => self.tunnel(url, proxy).await?,
-            _ => self.secure(url, self.tunnel(url, proxy).await?).await?,
-        };
-        Ok(Connection::new(stream, Vec::new()))
+    pub(crate) async fn line(&self, url: &Url) -> Result<Line, Error> {
+        let (forwarder, (stream, _)) = (self.forwarder(url)?, self.connect(url).await?);
+        Ok(Line {
+            stream,
+            forwards: forwarder.is_some(),
+            proxy_credential: forwarder.as_ref().and_then(basic_credentials),
+        })
+    }
+
+    /// A stream to the URL's host and port, with the host's addresses unless a proxy has looked them up.
+    pub(crate) async fn reach(&self, url: &Url) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
+        self.permit(url)?;
+        match self.environment.proxies.choose(url)? {
+            Some(proxy) => Ok((self.tunnel(url, &proxy).await?, Vec::new())),
+            None => self.dial(url, self.check_place(url, self.resolve(url).await?)?).await,
+        }
+    }
+
+    /// Most proxies tunnel only to port 443, so plain HTTP is handed to them by its whole URL.
+    fn forwarder(&self, url: &Url) -> Result<Option<Url>, Error> {
+        Ok(self.environment.proxies.choose(url)?.filter(|proxy| url.scheme() == "http" && !is_socks(proxy)))
+    }
+
+    async fn connect(&self, url: &Url) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
+        if let Some(proxy) = self.forwarder(url)? {
+            return Ok((self.open_proxy(&proxy, url).await?, Vec::new()));
+        }
+        let (stream, addresses) = self.reach(url).await?;
+        Ok((if url.scheme() == "https" { self.secure(url, stream).await? } else { stream }, addresses))
+    }
+
+    fn check_place(&self, url: &Url, addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, Error> {
+        if self.refuses_local && is_local(url, &addresses) {
+            Err(Error::Local { host: host_of(url) })
+        } else {
+            Ok(addresses)
+        }
+    }
+
+    /// Connects to the proxy that is to bring `url`.
+    async fn open_proxy(&self, proxy: &Url, url: &Url) -> Result<Box<dyn Stream>, Error> {
+        self.permit(url).and_then(|()| self.permit(proxy))?;
+        if self.refuses_local {
+            self.check_place(url, self.resolve(url).await.unwrap_or_default())?;
+        }
+        let (stream, _) = self.dial(proxy, self.resolve(proxy).await?).await?;
+        if proxy.scheme() == "https" { self.secure(proxy, stream).await } else { Ok(stream) }
     }
 
     /// A stream to the URL's host and port, by way of a proxy.
     async fn tunnel(&self, url: &Url, proxy: &Url) -> Result<Box<dyn Stream>, Error> {
-        let (mut stream, mut host) = (self.open(proxy).await?.0, url.host_str().unwrap_or_default().to_owned());
+        let (mut stream, mut host) =
+            (self.open_proxy(proxy, url).await?, url.host_str().unwrap_or_default().to_owned());
         let failed = |error| Error::talking(&error, proxy);
         if is_socks(proxy) {
             // As with curl, only socks5h leaves names to the proxy.
@@ -188,22 +250,19 @@ impl Client {
         }
     }
 
+    /// Each step has its own time, so that a slow name server costs the rest nothing.
     async fn resolve(&self, url: &Url) -> Result<Vec<IpAddr>, Error> {
         within(self.patience(), dial::resolve(url, &self.workers)).await.map_err(|error| Error::connecting(&error, url))
     }
 
-    /// Connects to the URL's own host. Each step has its own time, so that a slow name server costs the rest nothing.
-    async fn open(&self, url: &Url) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
-        let failed = |error| Error::connecting(&error, url);
-        let mut addresses = self.resolve(url).await?;
+    async fn dial(&self, url: &Url, mut addresses: Vec<IpAddr>) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
         let turn = self.rotation.load(Ordering::Relaxed) % addresses.len().max(1);
         addresses.rotate_left(turn);
-        let stream = Box::new(dial::connect(&addresses, port_of(url)).await.map_err(failed)?);
-        let stream = if url.scheme() == "https" { self.secure(url, stream).await? } else { stream };
-        Ok((stream, addresses))
+        let stream = dial::connect(&addresses, port_of(url)).await.map_err(|error| Error::connecting(&error, url))?;
+        Ok((Box::new(stream), addresses))
     }
 
-    async fn secure(&self, url: &Url, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
+    pub(crate) async fn secure(&self, url: &Url, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
         let secured = within(self.patience(), self.tls.connect(url, stream, &self.workers)).await;
         secured.map_err(|error| Error::talking(&error, url))
     }

@@ -18,7 +18,7 @@ const MAX_HEAD_LENGTH: u64 = 256 << 10;
 const TRAILER_WAIT: Duration = Duration::from_millis(200);
 
 /// TCP, or TLS over another stream.
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
+pub trait Stream: AsyncRead + AsyncWrite + Send + Sync + Unpin {}
 
 impl<T: AsyncRead + AsyncWrite + Send + Sync + Unpin> Stream for T {}
 

@@ -27,6 +27,9 @@ pub enum Error {
     /// Only loopback is allowed, and this host or proxy is elsewhere.
     #[error("{host} is not on loopback; choose another interface to reach it")]
     NotLoopback { host: String },
+    /// The route refuses addresses that mean this machine or this link, and the host has one.
+    #[error("{host} is on this machine or on its link, and is not fetched from for others")]
+    Local { host: String },
     /// The network failed, or the server or proxy fell silent or hung up, once it `was_connected`.
     #[error("cannot reach {host}: {reason}; check the address and the network")]
     Unreachable { host: String, reason: String, was_connected: bool },

@@ -25,7 +25,9 @@ mod transfer;
 #[cfg(feature = "http")]
 mod trust;
 
+pub use self::client::Line;
 pub(crate) use self::client::{Client, Clients};
+pub use self::connection::Stream;
 pub use self::error::Error;
 pub(crate) use self::limit::RateLimit;
 pub(crate) use self::origin::Origin;

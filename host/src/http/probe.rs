@@ -88,6 +88,11 @@ pub(crate) async fn sample(origin: &Origin, held: &[Version]) -> Result<(Finding
     Ok((found, None))
 }
 
+/// Learns the version for the price of one byte.
+pub(crate) async fn identify(origin: &Origin) -> Result<Finding, Error> {
+    Ok(glance(origin, 1).await?.0)
+}
+
 /// Asks whether the origin still has what was found `earlier`, and gives what it has now.
 pub(crate) async fn recheck(origin: &Origin, earlier: Finding) -> Result<(Finding, Option<Reply>), Error> {
     let reply = ask(origin, Some(0..1)).await?;

@@ -5,6 +5,7 @@ use std::net::IpAddr;
 use url::{Host, Url};
 
 use super::error::Error;
+use super::route::Route;
 
 /// A variable's name and value.
 type Variable = (&'static str, String);
@@ -30,10 +31,11 @@ impl Proxies {
         }
     }
 
-    /// With this proxy, or with none if it is empty, in place of those that the variables name.
-    pub(super) fn replaced(self, proxy: &str) -> Self {
-        let only = Some(("the proxy", proxy.trim().to_owned())).filter(|(_, address)| !address.is_empty());
-        Self { http: only.clone(), https: only, ..self }
+    /// With the route's proxies in place of those that the variables name. An empty one means none.
+    pub(super) fn on(self, route: &Route) -> Self {
+        let named = |proxy: &String| Some(("the proxy", proxy.trim().to_owned())).filter(|(_, it)| !it.is_empty());
+        let http = route.proxy.as_ref().or(route.http_proxy.as_ref()).map_or(self.http, named);
+        Self { http, https: route.proxy.as_ref().map_or(self.https, named), exceptions: self.exceptions }
     }
 
     /// The proxy that requests for `url` go through.

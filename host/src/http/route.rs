@@ -12,6 +12,10 @@ pub struct Route {
     pub only_these_roots: bool,
     /// An `http`, `https`, `socks5` or `socks5h` proxy, in place of those in the environment. Empty means none.
     pub proxy: Option<String>,
+    /// A proxy for `http` URLs alone, in place of the one in the environment.
+    pub http_proxy: Option<String>,
+    /// Refuse every host that is or resolves to a loopback or a link-local address, after redirects too.
+    pub refuses_local: bool,
 }
 
 /// Leaves out the proxy, which may hold a password.

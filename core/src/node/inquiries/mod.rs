@@ -12,7 +12,7 @@ mod replies;
 mod tests;
 
 pub use self::answers::Answers;
-pub use self::ours::{Inquiries, Turn};
+pub use self::ours::Inquiries;
 
 use super::ConnId;
 use super::context::Context;

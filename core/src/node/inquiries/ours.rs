@@ -10,6 +10,7 @@ use crate::node::context::Context;
 use crate::node::dht::Dht;
 use crate::node::groups::GroupNumber;
 use crate::node::links::{Link, Links};
+use crate::node::object::{Precedence, Turn};
 use crate::node::timers::Timer;
 use crate::node::{Answer, ConnId, Error, Event, Inquiry, InquiryId, Object};
 use crate::{Id, Instant};
@@ -48,14 +49,6 @@ struct Open {
     replies: Option<Replies>,
 }
 
-/// What a download inherits from the inquiry that led to it.
-#[derive(Clone, Copy)]
-pub struct Turn {
-    pub started: Instant,
-    /// Whether the whole group has left the origin to us.
-    pub is_ours: bool,
-}
-
 #[derive(Clone, Copy)]
 enum Word {
     Heard(Instant),
@@ -84,7 +77,7 @@ impl Inquiries {
             return Err(Error::Limit("inquiries"));
         }
         self.clock = self.clock.saturating_add(1);
-        let (id, turn) = (InquiryId(cx.serial()), Turn { started: cx.now(), is_ours: false });
+        let (id, turn) = (InquiryId(cx.serial()), Turn { started: cx.now(), precedence: Precedence::None });
         self.open
             .insert(id, Open { group, keys, clock: self.clock, will_share, turn, replies: Some(Replies::default()) });
         for conn in links.conns() {
@@ -174,7 +167,8 @@ impl Inquiries {
                 // A download dials the members that we know of.
                 Step::Nobody if known > 0 && replies.len() == 0 => Answer::Transfer,
                 Step::Nobody => {
-                    open.turn.is_ours = !is_young && replies.len() >= known;
+                    let is_whole_group = !is_young && replies.len() >= known;
+                    open.turn.precedence = if is_whole_group { Precedence::OverAll } else { Precedence::OverLinked };
                     Answer::Nobody
                 }
             };

@@ -6,7 +6,7 @@ use core::time::Duration;
 
 use super::Node;
 use crate::node::catalog::Holding;
-use crate::node::inquiries::Turn;
+use crate::node::object::Turn;
 use crate::node::swarms::Carrier;
 use crate::node::transfers::{Download, Scope};
 use crate::node::{
@@ -40,8 +40,8 @@ impl Node {
             node.check_running()?;
             let turn = fetch.after.and_then(|inquiry| node.close_inquiry(inquiry));
             let (swarm, id) = (fetch.swarm.clone(), node.transfers.fetch(&mut node.cx, fetch)?);
-            if let Some(Turn { started, is_ours }) = turn {
-                node.transfers.with_download(&mut node.cx, id, |download, _| download.follow_inquiry(started, is_ours));
+            if let Some(turn) = turn {
+                node.transfers.with_download(&mut node.cx, id, |download, _| download.follow_inquiry(turn));
             }
             node.swarms.join(&mut node.cx, node.transfers.catalog(), id, swarm);
             Ok(id)

@@ -56,6 +56,8 @@ pub struct Election {
     has_new_claimant: bool,
     /// Whether others had better go to the origin: our rate there is limited, or has proved low.
     is_capped: bool,
+    /// Whether our next claim starts as that of a claimant, since members have let us go first.
+    has_precedence: bool,
     /// The first claimant that was seen to be capped.
     first_capped: Option<Id>,
 }
@@ -63,6 +65,10 @@ pub struct Election {
 impl Election {
     pub fn new(is_capped: bool) -> Self {
         Self { is_capped, ..Self::default() }
+    }
+
+    pub fn take_precedence(&mut self) {
+        self.has_precedence = true;
     }
 
     pub fn rival(&self) -> Option<Claim> {
@@ -99,6 +105,7 @@ impl Election {
     pub fn claim(&mut self, now: Instant, us: Id) {
         self.rival = None;
         self.own = Some((self.intent(us), now, now));
+        self.has_precedence = false;
     }
 
     pub fn is_renewal_due(&self, now: Instant) -> bool {
@@ -171,7 +178,7 @@ impl Election {
     }
 
     fn intent(&self, us: Id) -> Claim {
-        Claim { node: us, beat: 0, seniority: 0, capped: self.is_capped, rate: 0 }
+        Claim { node: us, beat: 0, seniority: self.has_precedence.into(), capped: self.is_capped, rate: 0 }
     }
 
     /// An echo of a lapsed claim, or a claimant that keeps lapsing while we get on with it.

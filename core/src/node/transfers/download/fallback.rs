@@ -13,6 +13,7 @@ use super::starvation::{Gauge, Starvation};
 use super::verifier::Sink;
 use crate::Instant;
 use crate::link::{Claim, Frame};
+use crate::node::object::{Precedence, Turn};
 use crate::node::timers::Timer;
 use crate::node::transfers::channel::Channel;
 use crate::node::transfers::pace::bytes_in;
@@ -93,9 +94,12 @@ impl Fallback {
             }
     }
 
-    pub fn follow_inquiry(&mut self, started: Instant, has_turn: bool) {
+    pub fn follow_inquiry(&mut self, Turn { started, precedence }: Turn) {
         self.started = started;
-        self.has_turn = has_turn;
+        self.has_turn = precedence == Precedence::OverAll;
+        if precedence != Precedence::None {
+            self.election.take_precedence();
+        }
     }
 
     pub fn note_new_content_id(&mut self, now: Instant) {

@@ -38,6 +38,7 @@ use crate::kad::{Contact, Value, Version};
 use crate::link::Claim;
 use crate::node::groups::GroupNumber;
 use crate::node::notice::Notice;
+use crate::node::object::Turn;
 use crate::node::tally::{Provider, is_same};
 use crate::node::timers::Timer;
 use crate::node::{
@@ -167,9 +168,8 @@ impl Download {
         fetching.pieces().get(piece).map_or(0, Piece::stored_from_origin)
     }
 
-    /// It goes on from an inquiry that began at `started`, and in which the group may have given us the turn.
-    pub fn follow_inquiry(&mut self, started: Instant, has_turn: bool) {
-        self.fallback.follow_inquiry(started, has_turn);
+    pub fn follow_inquiry(&mut self, turn: Turn) {
+        self.fallback.follow_inquiry(turn);
     }
 
     pub fn takes_peers(&self) -> bool {
