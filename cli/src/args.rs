@@ -61,6 +61,26 @@ pub enum Command {
         #[arg(long, value_name = "ADDRESS:PORT", value_parser = values::listen_address)]
         proxy: Option<SocketAddr>,
     },
+    /// Have this machine serve from each login on
+    #[command(subcommand, after_help = "Example:\n  lanfirst service install")]
+    Service(ServiceCommand),
+    /// List what this machine offers, with each one's size, age, source and link
+    #[command(after_help = "Example:\n  lanfirst holdings --json")]
+    Holdings,
+    /// Stop offering something. Your own file stays
+    #[command(after_help = "Example:\n  lanfirst drop big.iso")]
+    Drop {
+        /// Its path, URL or link
+        #[arg(value_name = "PATH_OR_SOURCE")]
+        holding: PathBuf,
+    },
+    /// Show what this machine and the group have kept off the uplink, by day
+    #[command(after_help = "Example:\n  lanfirst savings --prometheus")]
+    Savings {
+        /// Print the totals in Prometheus' text format
+        #[arg(long)]
+        prometheus: bool,
+    },
     /// Show, limit or clear the cache
     #[command(after_help = "Example:\n  lanfirst cache --limit 50GB")]
     Cache {
@@ -125,8 +145,17 @@ pub enum GroupCommand {
     /// Join a group by its invite
     #[command(after_help = "Example:\n  lanfirst group join lanfirst-aedqoby...")]
     Join {
-        /// The line that `group new` or `group invite` printed
+        /// The line that `group new`, `invite` or `rotate` printed; - is stdin
         invite: String,
+        /// Take the place of the group with that name, and keep its holdings
+        #[arg(long)]
+        replace: bool,
+    },
+    /// Give a group a new secret, keep its holdings, and print the new invite
+    #[command(after_help = "Example:\n  lanfirst group rotate office")]
+    Rotate {
+        /// The group's name
+        name: String,
     },
     /// Print a group's invite again. Whoever has it is a member
     #[command(after_help = "Example:\n  lanfirst group invite office")]
@@ -143,6 +172,23 @@ pub enum GroupCommand {
     /// List this machine's groups
     #[command(after_help = "Example:\n  lanfirst group list")]
     List,
+}
+
+#[derive(Subcommand)]
+pub enum ServiceCommand {
+    /// Start `lanfirst serve` at each login, with this command's state folder and network flags
+    #[command(after_help = "Example:\n  lanfirst service install --print")]
+    Install {
+        /// Only print what would be installed
+        #[arg(long)]
+        print: bool,
+    },
+    /// Stop it, and start it no more
+    #[command(after_help = "Example:\n  lanfirst service remove")]
+    Remove,
+    /// Say whether it is installed, and whether it runs
+    #[command(after_help = "Example:\n  lanfirst service status")]
+    Status,
 }
 
 #[derive(Args)]
@@ -165,6 +211,9 @@ pub struct RunArgs {
 pub struct ShareArgs {
     /// The file or the folder
     pub path: PathBuf,
+    /// Share it with whoever has the link, and not with a group
+    #[arg(long)]
+    pub one_off: bool,
     /// Write a .torrent file too
     #[arg(long, value_name = "FILE")]
     pub torrent_out: Option<PathBuf>,

@@ -8,9 +8,12 @@ mod console;
 mod failure;
 mod firewall;
 mod interrupt;
+mod neighbours;
 mod progress;
+mod service;
 mod session;
 mod settings;
+mod text;
 mod values;
 
 use std::process;

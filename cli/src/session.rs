@@ -1,6 +1,7 @@
 //! A running client, whose events are shown while the command waits.
 
 use std::cell::RefCell;
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::thread;
 use std::time::Duration;
@@ -9,18 +10,23 @@ use async_io::Timer;
 use futures_lite::{FutureExt, future};
 use indicatif::HumanDuration;
 use lanfirst_host::text::printable_path;
-use lanfirst_host::{Client, Config, Error, Event, Events, Invite};
+use lanfirst_host::{Card, Client, Config, Error, Event, Events, Id, Invite, Source};
 use serde_json::json;
 
 use crate::args::{Options, Runtime};
 use crate::console::{bytes, console};
 use crate::interrupt;
 
+const MAX_CARDS: usize = 4096;
+
 pub struct Session {
     pub client: Client,
     events: Events,
     /// The first path that was withdrawn.
     withdrawn: RefCell<Option<PathBuf>>,
+    cards: RefCell<BTreeMap<Id, Card>>,
+    /// The content whose deliveries are news.
+    pub shared: Option<Id>,
 }
 
 impl Session {
@@ -34,7 +40,13 @@ impl Session {
         if let Some(port) = client.status().port.filter(|_| log::log_enabled!(log::Level::Info)) {
             log::info!("node {} accepts links on TCP port {port}", client.id());
         }
-        Ok(Self { events: client.events(), client, withdrawn: RefCell::default() })
+        Ok(Self {
+            events: client.events(),
+            client,
+            withdrawn: RefCell::default(),
+            cards: RefCell::default(),
+            shared: None,
+        })
     }
 
     /// Shows the events that come before `work` completes.
@@ -80,6 +92,10 @@ impl Session {
         future::block_on(elapsed.or(stopped))
     }
 
+    pub fn card(&self, member: Id) -> Option<Card> {
+        self.cards.borrow().get(&member).cloned()
+    }
+
     /// Stops the client, and shows its last events.
     pub fn end(self) {
         self.client.stop();
@@ -90,8 +106,18 @@ impl Session {
     async fn show_next(&self) -> bool {
         let Some(event) = self.events.recv().await else { return false };
         show(&event);
-        if let Event::Withdrawn { path, .. } = event {
-            self.withdrawn.borrow_mut().get_or_insert(path);
+        match event {
+            Event::Withdrawn { path, .. } => _ = self.withdrawn.borrow_mut().get_or_insert(path),
+            Event::Card { from, card, .. } if self.cards.borrow().len() < MAX_CARDS => {
+                _ = self.cards.borrow_mut().insert(from, card)
+            }
+            Event::Delivered { content, to, .. } if Some(content) == self.shared => {
+                let address =
+                    if let Source::Member(member) = to { member.address.ip().to_string() } else { to.to_string() };
+                console().note(format_args!("{address} has fetched it all."));
+                let _ = console().json(&json!({"event": "fetched", "address": address}));
+            }
+            _ => {}
         }
         true
     }

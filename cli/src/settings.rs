@@ -10,6 +10,8 @@ use crate::args::{FastCheck, Options, Tls};
 use crate::console::console;
 
 const GROUP_VARIABLE: &str = "LANFIRST_GROUP";
+pub const NOT_OFFERED: &str =
+    "nothing is offering this machine's holdings; run `lanfirst serve`, or `lanfirst service install` once";
 
 impl Options {
     pub fn state(&self) -> Result<State, Error> {
@@ -106,6 +108,11 @@ impl Options {
         ];
         rules.iter().find(|(is_broken, _)| *is_broken).map_or(Ok(()), |&(_, line)| Err(Error::BadArgument(line.into())))
     }
+}
+
+/// Enough of it for people to see whether two machines have the same secret.
+pub fn fingerprint(group: &Invite) -> String {
+    group.keys().fingerprint().to_string()[..8].into()
 }
 
 pub fn find_group<'a>(groups: &'a [Invite], name: &str) -> Result<&'a Invite, Error> {

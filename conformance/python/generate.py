@@ -13,7 +13,7 @@ from pathlib import Path
 
 import jsonschema
 
-from cases import allowed_fast, announce, bep6_peer, frames, i2p, ids, inquiry, link, peer_choices, rpc, url, wire
+from cases import allowed_fast, announce, bep6_peer, card, frames, i2p, ids, inquiry, link, peer_choices, rpc, url, wire
 from cases.kit import Json
 
 SUITE = 1
@@ -27,7 +27,7 @@ FILES = {
     "url": [url.vectors],
     "announce": [announce.vectors],
     "link": [link.vectors],
-    "frames": [frames.vectors, inquiry.vectors],
+    "frames": [frames.vectors, inquiry.vectors, card.vectors],
     "rpc": [rpc.vectors],
 }
 

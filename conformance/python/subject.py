@@ -9,7 +9,7 @@ import json
 import sys
 from collections.abc import Callable
 
-from model import announce, extension, fast, frames, i2p, ids, inquiry, kademlia, peer, rpc, url, wire
+from model import announce, card, extension, fast, frames, i2p, ids, inquiry, kademlia, peer, rpc, url, wire
 from model.common import Json, Refused
 
 OPERATIONS: dict[str, Callable[[Json], Json]] = {
@@ -42,6 +42,7 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.window": announce.window_trace,
     "lanfirst.frames.decode": frames.decode,
     "lanfirst.frames.encode": frames.encode,
+    "lanfirst.card.decode": card.decode,
     "lanfirst.inquiry.decode": inquiry.decode,
     "lanfirst.rpc.decode": rpc.decode,
     "lanfirst.rpc.encode": rpc.encode,

@@ -26,6 +26,8 @@ pub mod announce;
 pub mod bencode;
 pub mod bt;
 mod bytes;
+#[cfg(feature = "alloc")]
+pub mod card;
 mod conn;
 mod few;
 mod group;

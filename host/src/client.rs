@@ -174,6 +174,11 @@ impl Client {
         self.engine().with(|node, now| node.send_message(now, peer, group, kind, payload)).map_err(Error::from)
     }
 
+    /// Asks a member who it is and what it has saved. [`Event::Card`](crate::Event::Card) follows, unless it does not say.
+    pub fn ask_for_card(&self, peer: Id, group: Id) -> Result<(), Error> {
+        self.engine().with(|node, now| node.ask_for_card(now, peer, group)).map_err(Error::from)
+    }
+
     /// Sets the handler for messages of one kind. It runs on a thread of its own, after the
     /// built-in checks. While it is 256 messages behind, further ones are dropped.
     ///

@@ -7,6 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime};
 
 use lanfirst_core::Id;
+use lanfirst_core::card::Card;
 use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source};
 
 use crate::error::Error;
@@ -42,6 +43,12 @@ pub enum Event {
     /// A member has sent a message of a kind that has no [handler](crate::Client::on_message).
     Message(Message),
 
+    /// A member has sent the card that it was [asked for](crate::Client::ask_for_card).
+    #[non_exhaustive]
+    Card { from: Id, card: Card },
+    /// A peer that has taken pieces of this content from us now has them all, as far as we can tell.
+    #[non_exhaustive]
+    Delivered { content: Id, to: Source },
     /// Something that is to be shared has been read this far.
     #[non_exhaustive]
     Hashing { hashed: u64, length: u64 },

@@ -9,6 +9,7 @@ use futures_lite::FutureExt;
 use lanfirst_core::node::{self, Listener, Node};
 use lanfirst_core::{Instant, link};
 
+use crate::accounts::Accounts;
 use crate::config::Config;
 use crate::engine::{Engine, Inboxes, Reporter};
 use crate::error::{Error, bad_argument, cannot};
@@ -67,6 +68,7 @@ impl Host {
             keeper: Arc::new(Keeper::new(
                 library.clone(),
                 engine.clone(),
+                Accounts::new(engine.clone(), records.clone(), state.clone()).into(),
                 state.clone(),
                 events.clone(),
                 neighbour_stirred,
@@ -102,6 +104,7 @@ impl Host {
         self.engine.with(|node, now| node.stop(now));
         lifecycle.wait(after(STOP_PATIENCE), || lifecycle.has_ended().then_some(()));
 
+        self.keeper.close();
         self.library.close();
         self.engine.close();
         self.engine.workers.close();
@@ -125,7 +128,7 @@ impl Host {
         let started = runtime.keep_time(Alarm(self.engine.clone())).and_then(|()| runtime.run_jobs(Box::pin(jobs)));
         started.map_err(cannot("start the runtime"))?;
 
-        self.spawn(self.keeper.clone().keep(inboxes.withdrawals, inboxes.look_ups));
+        self.spawn(self.keeper.clone().keep(inboxes.withdrawals, inboxes.look_ups, inboxes.askers));
         if self.network.open(listeners)? {
             self.spawn(self.network.clone().follow_interfaces());
         }

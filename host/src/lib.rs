@@ -4,6 +4,7 @@
 //! Programs depend on a runtime, `lanfirst-smol` or `lanfirst-std`, which starts a client and
 //! re-exports [`api`]. A new runtime implements [`driver::Runtime`].
 
+mod accounts;
 mod batches;
 mod cache;
 #[cfg(feature = "ring")]
@@ -17,6 +18,7 @@ pub mod driver;
 mod engine;
 mod error;
 mod event;
+mod held;
 mod host;
 mod http;
 mod library;
@@ -47,6 +49,7 @@ pub mod api {
     /// The core, whose types are in [`Config::node`], [`Status::counters`] and [`Refused`].
     pub use lanfirst_core;
     pub use lanfirst_core::Id;
+    pub use lanfirst_core::card::{Card, Traffic};
     pub use lanfirst_core::invite::Invite;
     pub use lanfirst_core::node::{MessageKind, OriginReason, Progress, Refused, Source, Tls};
 
@@ -59,10 +62,11 @@ pub mod api {
     pub use crate::engine::Group;
     pub use crate::error::{Absence, Cause, Error, Mismatch};
     pub use crate::event::{Event, Events, Message};
+    pub use crate::held::{Dropped, Holding};
     pub use crate::http::{Error as OriginError, Route};
     pub use crate::net::InterfaceStatus;
     pub use crate::outcome::{Done, DownloadId};
     pub use crate::share::{Share, Shared};
     pub use crate::state::Partial;
-    pub use crate::stored::{Holding, Listing, State, Totals};
+    pub use crate::stored::{Listing, State, Totals};
 }

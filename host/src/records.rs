@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
+use lanfirst_core::Id;
+
 use crate::event::Events;
 use crate::state::{self, Holding, HoldingKey, StateDir};
 
@@ -12,13 +14,19 @@ pub(crate) struct Records {
     pub state: StateDir,
     events: Events,
     has_warned: AtomicBool,
+    own_ids: OnceLock<Vec<Id>>,
     /// Where the holdings lay when that was first asked. Later ones have receipts.
     places: OnceLock<BTreeMap<PathBuf, Vec<HoldingKey>>>,
 }
 
 impl Records {
     pub(crate) fn new(state: StateDir, events: Events) -> Self {
-        Self { state, events, has_warned: AtomicBool::new(false), places: OnceLock::new() }
+        Self { state, events, has_warned: AtomicBool::new(false), own_ids: OnceLock::new(), places: OnceLock::new() }
+    }
+
+    /// Whether a node is one of this machine's processes.
+    pub(crate) fn is_own(&self, node: Id) -> bool {
+        self.own_ids.get_or_init(|| self.state.identities.ids()).contains(&node)
     }
 
     /// The holdings that lie at `path`. The first call reads them all.

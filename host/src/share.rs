@@ -39,6 +39,8 @@ pub struct Share {
     /// The group to share it in. By default it is the only one that is joined; with none, a one-off
     /// group is made, whose secret is in the link.
     pub group: Option<Id>,
+    /// Make a one-off group for it, whatever groups are joined, so that a guest can have it and nothing else.
+    pub one_off: bool,
     /// The length of a piece. By default it is 2 MiB.
     pub piece_length: Option<u32>,
     /// URLs that have the same content, as web seeds (BEP 19): the file itself, or the folder that
@@ -84,6 +86,7 @@ impl Share {
         Self {
             path: path.into(),
             group: None,
+            one_off: false,
             piece_length: None,
             origins: Vec::new(),
             trackers: Vec::new(),
@@ -94,7 +97,7 @@ impl Share {
 
 pub(crate) fn start(host: &Arc<Host>, share: Share) -> Result<Shared, Error> {
     let on_i2p = host.config.i2p.is_some();
-    let audience = match reach::only_group(host, share.group)? {
+    let audience = match if share.one_off { None } else { reach::only_group(host, share.group)? } {
         _ if on_i2p => Audience::Nobody,
         Some(group) => Audience::Group(group),
         None => Audience::OneOff(random().map_err(cannot("get randomness"))?),

@@ -7,6 +7,9 @@ use std::sync::Arc;
 
 use async_lock::{Semaphore, SemaphoreGuard};
 
+use lanfirst_core::card::Traffic;
+use lanfirst_core::node::Source;
+
 use crate::batches::Batches;
 use crate::disk;
 use crate::error::Error;
@@ -28,6 +31,8 @@ pub(crate) struct Note {
     pub holdings: Vec<Holding>,
     pub lan_bytes: u64,
     pub origin_bytes: u64,
+    /// What each peer has given in place of an origin.
+    pub spared: Vec<(Source, u64)>,
 }
 
 impl Turns {
@@ -63,12 +68,18 @@ impl Turns {
     pub(crate) async fn record(&self, note: Note) {
         let records = self.records.clone();
         let work = move |notes: Vec<Note>| {
-            let (lan, origin) =
-                notes.iter().fold((0, 0), |sum, note| (sum.0 + note.lan_bytes, sum.1 + note.origin_bytes));
+            let spared = notes.iter().flat_map(|note| &note.spared);
+            let is_ours = |source: &Source| matches!(source, Source::Member(member) if records.is_own(member.id));
+            let traffic = Traffic {
+                saved: spared.filter(|(source, _)| !is_ours(source)).map(|(_, bytes)| bytes).sum(),
+                origin: notes.iter().map(|note| note.origin_bytes).sum(),
+                served: 0,
+            };
+            let lan: u64 = notes.iter().map(|note| note.lan_bytes).sum();
             let holdings: Vec<Holding> = notes.into_iter().flat_map(|note| note.holdings).collect();
             records.write(|state| state.holdings.save_all(&holdings));
-            if lan + origin > 0 {
-                records.write(|state| state.totals.add(lan, origin));
+            if lan + traffic.origin > 0 {
+                records.write(|state| state.totals.add(lan, traffic));
             }
         };
         self.notes.run(&self.workers, note, work).await;

@@ -1,12 +1,15 @@
 //! `lanfirst group`.
 
+use std::io::{self, IsTerminal};
+
 use lanfirst_host::text::printable;
 use lanfirst_host::{Error, Invite};
 use serde_json::json;
 
 use crate::args::{GroupCommand, Options};
 use crate::console::console;
-use crate::settings::find_group;
+use crate::settings::{find_group, fingerprint};
+use crate::text::read_text;
 
 pub fn run(command: GroupCommand, options: &Options) -> Result<(), Error> {
     let (state, console) = (options.state()?, console());
@@ -25,12 +28,29 @@ pub fn run(command: GroupCommand, options: &Options) -> Result<(), Error> {
             console.note("Keep this invite private. On each other machine, run `lanfirst group join INVITE`.");
             Ok(())
         }
-        GroupCommand::Join { invite } => {
+        GroupCommand::Join { invite, replace } => {
+            let text = if invite == "-" { read_text("-".as_ref())? } else { invite };
             let bad = |error| Error::BadArgument(format!("cannot use the invite: {error}; copy the whole line again"));
-            let invite: Invite = invite.parse().map_err(bad)?;
-            state.add_group(&invite)?;
-            console.note(format_args!("Joined {}.", invite.name()));
-            console.json(&json!({"event": "joined", "name": invite.name()}))
+            let invite: Invite = text.parse().map_err(bad)?;
+            if replace {
+                state.replace_group(&invite)?;
+                state.await_clients();
+            } else {
+                state.add_group(&invite)?;
+            }
+            console.note(format_args!("Joined {} ({}).", invite.name(), fingerprint(&invite)));
+            console.json(&json!({"event": "joined", "name": invite.name(), "fingerprint": fingerprint(&invite)}))
+        }
+        GroupCommand::Rotate { name } => {
+            let invite = state.rotate_group(find_group(&stored(), &name)?)?;
+            state.await_clients();
+            print_invite(&invite)?;
+            console.note(format_args!(
+                "{} is now {}. On each machine that stays, run `lanfirst group join --replace INVITE`.",
+                invite.name(),
+                fingerprint(&invite)
+            ));
+            Ok(())
         }
         GroupCommand::Invite { name } => print_invite(find_group(&stored(), &name)?),
         GroupCommand::Leave { name } => {
@@ -46,12 +66,17 @@ pub fn run(command: GroupCommand, options: &Options) -> Result<(), Error> {
             if groups.is_empty() {
                 console.note("This machine is in no group. Make one with `lanfirst group new NAME`.");
             }
-            let print = |name| console.result(printable(name), &json!({"event": "group", "name": name}));
-            groups.iter().map(Invite::name).try_for_each(print)
+            // A script gets the names alone.
+            let print = |group: &Invite| {
+                let more = if io::stdout().is_terminal() { format!("  {}", fingerprint(group)) } else { String::new() };
+                let object = json!({"event": "group", "name": group.name(), "fingerprint": fingerprint(group)});
+                console.result(printable(group.name()) + &more, &object)
+            };
+            groups.iter().try_for_each(print)
         }
     }
 }
 
 fn print_invite(invite: &Invite) -> Result<(), Error> {
-    console().result(invite, &json!({"event": "invite", "name": invite.name(), "invite": invite.to_string()}))
+    console().result(invite, &json!({"event": "invite", "name": invite.name(), "invite": invite.to_string(), "fingerprint": fingerprint(invite)}))
 }

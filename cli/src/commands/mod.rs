@@ -4,10 +4,13 @@ mod cache;
 mod firewall;
 mod get;
 mod group;
+mod holdings;
 mod network;
 mod offline;
 #[cfg(feature = "http")]
 mod run;
+mod savings;
+mod service;
 mod share;
 
 use lanfirst_host::Error;
@@ -30,6 +33,10 @@ pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
         Command::Get(args) => return get::run(*args, options),
         Command::Serve { proxy } => share::serve(proxy, options),
         Command::Cache { limit, clear } => cache::run(limit, clear, options),
+        Command::Holdings => holdings::list(options),
+        Command::Drop { holding } => holdings::drop(&holding, options),
+        Command::Savings { prometheus } => savings::run(prometheus, options),
+        Command::Service(command) => service::run(command, options),
         Command::Peers => network::peers(options),
         Command::Status => network::status(options),
         Command::Firewall { fix } => firewall::run(fix, options),

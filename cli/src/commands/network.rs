@@ -1,18 +1,15 @@
 //! `lanfirst peers` and `lanfirst status`.
 
-use std::time::Duration;
-
 use lanfirst_core::announce::Refusal;
 use lanfirst_host::text::{printable, printable_path};
-use lanfirst_host::{Error, Id, InterfaceStatus, Invite, Peer, Status};
-use serde_json::{Value, json};
+use lanfirst_host::{Error, Id, InterfaceStatus, Invite, Status};
+use serde_json::json;
 
 use crate::args::{Options, Tls};
 use crate::console::{bytes, console, count};
-use crate::session::Session;
+use crate::neighbours::{Neighbour, look};
+use crate::settings::{NOT_OFFERED, fingerprint};
 
-/// Long enough for all of an announcement's quick retries to be answered.
-const LOOK: Duration = Duration::from_secs(1);
 const NO_GROUP: &str = "This machine is in no group, so it neither announces nor links. \
                         Run `lanfirst group new NAME`, or `lanfirst group join INVITE`.";
 
@@ -23,11 +20,10 @@ pub fn peers(options: &Options) -> Result<(), Error> {
         return Ok(());
     }
     let (peers, status) = look(options, &groups)?;
-    let id = options.state()?.id()?;
     for peer in &peers {
-        console().result(peer_line(peer, id), &peer_object(peer))?;
+        console().result(peer.line(), &peer.object())?;
     }
-    if peers.iter().all(|peer| peer.id == id) {
+    if peers.is_empty() {
         diagnose(&status, options).iter().for_each(|line| console().note(line));
     }
     Ok(())
@@ -51,8 +47,8 @@ pub fn status(options: &Options) -> Result<(), Error> {
     section("id", vec![id.to_string()]);
     section("state", vec![printable_path(state.path())]);
     section("interfaces", status.interfaces.iter().map(interface_line).collect());
-    section("groups", groups.iter().map(|group| group.name().into()).collect());
-    section("neighbours", peers.iter().map(|peer| peer_line(peer, id)).collect());
+    section("groups", groups.iter().map(|group| format!("{}  {}", group.name(), fingerprint(group))).collect());
+    section("neighbours", peers.iter().map(Neighbour::line).collect());
     let rows = holdings
         .clone()
         .map(|(held, group)| format!("{}  {}  {group}", printable_path(&held.path), bytes(held.length)));
@@ -60,6 +56,15 @@ pub fn status(options: &Options) -> Result<(), Error> {
     let saved =
         format!("{} came from neighbours, and {} from origins", bytes(totals.lan_bytes), bytes(totals.origin_bytes));
     section("saved", vec![saved]);
+    let is_served = state.is_served();
+    section(
+        "served",
+        vec![format!(
+            "{}{}",
+            bytes(totals.served_bytes),
+            if is_served { "".into() } else { format!("; {NOT_OFFERED}") }
+        )],
+    );
 
     let interfaces = status.interfaces.iter().map(|interface| {
         let InterfaceStatus { name, addresses, skipped, problems, .. } = interface;
@@ -73,22 +78,14 @@ pub fn status(options: &Options) -> Result<(), Error> {
         "state_dir": state.path().to_string_lossy(),
         "interfaces": interfaces.collect::<Vec<_>>(),
         "groups": groups.iter().map(Invite::name).collect::<Vec<_>>(),
-        "neighbours": peers.iter().map(peer_object).collect::<Vec<_>>(),
+        "neighbours": peers.iter().map(Neighbour::object).collect::<Vec<_>>(),
         "holdings": holdings.collect::<Vec<_>>(),
         "lan_bytes": totals.lan_bytes,
         "origin_bytes": totals.origin_bytes,
+        "served_bytes": totals.served_bytes,
+        "serving": is_served,
     });
     console().result(lines.join("\n"), &object)
-}
-
-fn look(options: &Options, groups: &[Invite]) -> Result<(Vec<Peer>, Status), Error> {
-    let session = Session::start(options, options.config()?, groups)?;
-    if !groups.is_empty() {
-        session.listen_for(LOOK)?;
-    }
-    let found = (session.client.peers(), session.client.status());
-    session.end();
-    Ok(found)
 }
 
 /// What was tried, what was refused, and what to check.
@@ -132,19 +129,4 @@ fn interface_line(interface: &InterfaceStatus) -> String {
     };
     let problems: String = interface.problems.iter().map(|problem| format!("; {problem}")).collect();
     format!("{}: {state}{problems}", interface.name)
-}
-
-fn group_names(peer: &Peer) -> Vec<&str> {
-    peer.groups.iter().filter_map(|group| group.name.as_deref()).collect()
-}
-
-fn peer_line(peer: &Peer, own_id: Id) -> String {
-    let whose = if peer.id == own_id { "  (this machine)" } else { "" };
-    let way = if peer.tls { "  (through TLS)" } else { "" };
-    format!("{}  {}  {}{way}{whose}", peer.id, peer.address, printable(group_names(peer).join(", ")))
-}
-
-fn peer_object(peer: &Peer) -> Value {
-    let (id, address) = (peer.id.to_string(), peer.address.to_string());
-    json!({"event": "peer", "id": id, "address": address, "groups": group_names(peer), "tls": peer.tls})
 }

@@ -16,14 +16,16 @@ use crate::interrupt;
 use crate::session::Session;
 
 pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
-    let (config, groups, console) = (options.config()?, options.only_group()?, console());
+    let (config, groups, console) =
+        (options.config()?, if args.one_off { Vec::new() } else { options.only_group()? }, console());
     args.torrent_out.as_deref().map(|path| check_torrent_out(path, &args.path)).transpose()?;
     let mut share = Share::new(args.path);
     (share.origins, share.trackers) = (args.origin, args.tracker);
     (share.piece_length, share.swarm) = (args.piece_size, options.swarm());
 
-    let session = Session::start(options, config, &groups)?;
+    let mut session = Session::start(options, config, &groups)?;
     let shared = session.beside(|client| client.share(share))?;
+    session.shared = Some(shared.info_hash);
     console.end_progress();
     for (path, reason) in &shared.skipped {
         console.warn(format_args!("skipped {}: {reason}", printable_path(path)));
@@ -57,7 +59,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     let clear = if options.bittorrent { ", and in clear by BitTorrent" } else { "" };
     console.note(format_args!("Sharing {files} ({size}) with {audience}{clear}. Ctrl-C stops."));
     if !groups.is_empty() && !options.i2p {
-        console.note("After that, `lanfirst serve` offers it until it is moved or changed.");
+        console.note("After that, `lanfirst serve` offers it until it is moved, changed or dropped.");
     }
     console.note(format_args!("On the other machine, run `lanfirst get{flag} 'LINK'`."));
     session.serve_one()

@@ -170,11 +170,26 @@ def test_status_shows_what_the_machine_has_and_has_saved(make_lan):
 
     text = lan.run(2, LANFIRST, "status")
     for words in [
-        f"{neighbour}  ",
-        "(this machine)",
+        f"{neighbour}\n",
         status["id"],
         "eth0: in use as 10.77.0.2",
         "image.iso  3.00 MB  office",
         "3.00 MB from or",
     ]:
         assert words in text
+
+
+def test_the_savings_of_ten_hosts_agree_with_the_origin(make_lan):
+    lan, hosts, size = make_lan(11), range(2, 12), 20_000_000
+    publish(lan, size, "--mbit", 200)
+    lan.join_group(*hosts)
+    for host in hosts:
+        serve(lan, host)
+    for process in [lan.lanfirst(host, "get", URL, "--json") for host in hosts]:
+        finish(process)
+    group, sent = lan.lanfirst(2, "savings", "--json").event("savings")["group"], origin_bytes(lan, 1)
+    print(group, sent)
+    assert group["machines"] == 10
+    assert group["origin_bytes"] == pytest.approx(sent, rel=0.02)
+    assert group["saved_bytes"] == pytest.approx(10 * size - sent, rel=0.02)
+    assert group["served_bytes"] == pytest.approx(10 * size - sent, rel=0.05)

@@ -1,5 +1,6 @@
 """An office that is half upgraded. LANFIRST_RELEASED names the command of the last release."""
 
+import json
 import os
 
 import pytest
@@ -45,3 +46,20 @@ def test_an_upgraded_machine_knows_its_earlier_download(make_lan):
     lan, _ = office(make_lan, 1)
     finish(lan.start(2, RELEASED, "get", URL, "--json"))
     assert finish(lan.lanfirst(2, "get", URL, "--json"))["reused_bytes"] == SIZE
+
+
+def test_a_state_folder_of_the_last_release_opens_whole(make_lan):
+    lan = make_lan(3)
+    file = noise(lan.home(1) / "image.iso", SIZE)
+    lan.origin(1, lan.home(1))
+    invite = lan.run(2, RELEASED, "group", "new", "office").strip()
+    finish(lan.start(2, RELEASED, "get", URL, "--json"))
+    old, new = (json.loads(lan.run(2, command, "status", "--json")) for command in [RELEASED, LANFIRST])
+    kept = ["id", "groups", "holdings", "lan_bytes", "origin_bytes"]
+    assert [new[key] for key in kept] == [old[key] for key in kept] and new["holdings"]
+    assert lan.run(2, LANFIRST, "group", "invite", "office").strip() == invite
+
+    lan.run(3, LANFIRST, "group", "join", lan.run(2, LANFIRST, "group", "rotate", "office").strip())
+    lan.lanfirst(2, "serve").line()
+    done = finish(lan.lanfirst(3, "get", URL, "--json"))
+    assert same(done["path"], file) and done["lan_bytes"] == SIZE

@@ -7,6 +7,7 @@ mod http_server;
 #[path = "../support/office.rs"]
 mod office;
 
+mod admin;
 mod cache;
 mod copies;
 mod curl;

@@ -22,6 +22,7 @@ FRAMES: dict[str, tuple[int, str, Json, str | None]] = {
     "claim": (9, f"01020304 {ID} 00000102 07 01 80000001", CHANNEL | CLAIM, None),
     "goodbye": (10, "01", {"leaving": True}, None),
     "inquiry": (11, "07", {"group": 7}, "message"),
+    "card": (12, "09", {"group": 9}, "card"),
     "custom": (0x85, "03", {"kind": 5, "group": 3}, "payload"),
 }
 TAIL = bytes.fromhex("01" + "ab" * 8)
@@ -58,7 +59,7 @@ def vectors() -> Iterator[Json]:
     yield cases.valid("sequence", "A record holds many frames.", given, frames=[full for _, full in every])
     yield cases.valid("none", "A record may hold no frame.", record(), frames=[])
     close, closed = frame(5, bytes(4)), {"type": "close", "channel": 0}
-    for code in (0, 12, 127):
+    for code in (0, 13, 127):
         given = record(frame(code, close), frame(code, b""), close)
         yield cases.declines(f"unknown-{code}", "A frame of an unknown type is skipped whole.", given, frames=[closed])
     for code in (128, 255):

@@ -17,6 +17,7 @@ FRAMES: dict[int, tuple[str, Fields]] = {
     9: ("claim", [CHANNEL, ("node", "x20"), ("beat", "u32"), ("seniority", "u8"), ("capped", "flag"), ("rate", "u32")]),
     10: ("goodbye", [("leaving", "flag")]),
     11: ("inquiry", [GROUP, ("message", "rest")]),
+    12: ("card", [GROUP, ("card", "rest")]),
 }
 
 

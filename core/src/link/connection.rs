@@ -281,12 +281,13 @@ impl<A: Aead> Up<A> {
                 Some(ours) => *group = ours,
                 None => return Ok(Some(Event::Forbidden { channel: *channel })),
             },
-            Frame::Rpc { group, .. } | Frame::Inquiry { group, .. } | Frame::Custom { group, .. } => {
-                match self.proofs.ours(*group) {
-                    Some(ours) => *group = ours,
-                    None => return Ok(None),
-                }
-            }
+            Frame::Rpc { group, .. }
+            | Frame::Inquiry { group, .. }
+            | Frame::Card { group, .. }
+            | Frame::Custom { group, .. } => match self.proofs.ours(*group) {
+                Some(ours) => *group = ours,
+                None => return Ok(None),
+            },
             Frame::Goodbye { .. } => {}
             Frame::Unknown { .. } => return Ok(None),
             // The other frames belong to a channel, and there is none outside a group.

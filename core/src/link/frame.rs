@@ -23,6 +23,7 @@ const BAD_PIECE: u8 = 8;
 const CLAIM: u8 = 9;
 const GOODBYE: u8 = 10;
 const INQUIRY: u8 = 11;
+const CARD: u8 = 12;
 const FIRST_CUSTOM: u8 = 0x80;
 
 /// One message on a link.
@@ -56,6 +57,8 @@ pub enum Frame<'a> {
     Goodbye { leaving: bool },
     /// An encoded [`inquiry::Message`](crate::inquiry::Message).
     Inquiry { group: u8, message: &'a [u8] },
+    /// The sender's encoded card; or with no bytes, a request for the receiver's.
+    Card { group: u8, card: &'a [u8] },
     /// An embedder's message, of a `kind` from 0 to 127.
     Custom { kind: u8, group: u8, payload: &'a [u8] },
     /// A frame of a type from a later version.
@@ -99,6 +102,7 @@ impl<'a> Frame<'a> {
             }
             Self::Goodbye { leaving } => (GOODBYE, out.u8(leaving.into())),
             Self::Inquiry { group, message } => (INQUIRY, out.u8(group).bytes(message)),
+            Self::Card { group, card } => (CARD, out.u8(group).bytes(card)),
             Self::Custom { kind, group, payload } => (kind.checked_add(FIRST_CUSTOM)?, out.u8(group).bytes(payload)),
             Self::Unknown { kind, body } => (kind, out.bytes(body)),
         };
@@ -143,6 +147,7 @@ impl<'a> Frame<'a> {
             },
             GOODBYE => Self::Goodbye { leaving: r.u8()? & 1 != 0 },
             INQUIRY => Self::Inquiry { group: r.u8()?, message: r.0 },
+            CARD => Self::Card { group: r.u8()?, card: r.0 },
             FIRST_CUSTOM.. => Self::Custom { kind: kind - FIRST_CUSTOM, group: r.u8()?, payload: r.0 },
             _ => Self::Unknown { kind, body },
         })

@@ -37,6 +37,8 @@ pub struct Counters {
     pub lookups: u64,
     /// Timers that have fired.
     pub timers: u64,
+    /// Bytes of content sent to peers.
+    pub served_bytes: u64,
 }
 
 pub struct Context {
@@ -153,6 +155,10 @@ impl Context {
 
     pub fn count(&mut self, counter: impl FnOnce(&mut Counters) -> &mut u64) {
         *counter(&mut self.counters) += 1;
+    }
+
+    pub fn count_served(&mut self, bytes: usize) {
+        self.counters.served_bytes += bytes as u64;
     }
 
     /// Sets a timer `span` from now, in place of any earlier setting.

@@ -6,6 +6,7 @@ use core::fmt;
 use core::net::SocketAddr;
 
 use super::{Answer, InquiryId, Interface, OriginFault, TransferId};
+use crate::card::Card;
 use crate::i2p::DestinationHash;
 use crate::kad::{Contact, Method};
 use crate::{Id, announce, bt, link};
@@ -29,6 +30,12 @@ pub enum Event {
     PeerLost { group: Id, id: Id },
     /// A member has sent one of the embedder's own messages.
     Message { from: Id, group: Id, kind: u8, payload: Vec<u8> },
+    /// A member asks for our card. [`send_card`](super::Node::send_card) answers, if we care to.
+    CardWanted { from: Id, group: Id },
+    /// A member has sent its card.
+    Card { from: Id, card: Card },
+    /// A peer that has taken pieces of this content from us now has them all, as far as we can tell.
+    Delivered { content: Id, to: Source },
     /// Another running node has our key: its machine is a clone of ours.
     Clone { address: SocketAddr },
     /// A member could not dial us, which points to a firewall on our side.

@@ -145,6 +145,27 @@ impl Cache {
         Loose::spool(&self.folder, length, keep_free)
     }
 
+    /// Offers what one group may have to the group that takes its place.
+    pub(crate) fn move_group(&self, from: Id, to: Id) {
+        for (from, to) in ["", "large"].map(|part| (self.names(from).join(part), self.names(to).join(part))) {
+            if from.is_dir() && fs::rename(&from, &to).is_err() {
+                fs::read_dir(&from)
+                    .into_iter()
+                    .flatten()
+                    .flatten()
+                    .for_each(|it| _ = fs::rename(it.path(), to.join(it.file_name())));
+            }
+        }
+    }
+
+    /// Drops the objects that have any of these keys in any group, and counts them.
+    pub(crate) fn discard(&self, keys: &[Id]) -> usize {
+        let folders = fs::read_dir(self.folder.join("names")).into_iter().flatten().flatten();
+        let groups = folders.filter_map(|folder| folder.file_name().to_str()?.parse().ok());
+        let objects = groups.flat_map(|group| keys.iter().filter_map(move |key| self.find(group, &[*key])));
+        objects.filter(|object| fs::remove_file(&object.path).is_ok()).count()
+    }
+
     fn limit(&self) -> u64 {
         let default = || self.folder.ancestors().find_map(|it| fs4::total_space(it).ok()).filter(|space| *space > 0);
         self.limit.read().unwrap_or_else(|| default().map_or(DEFAULT_LIMIT, |space| DEFAULT_LIMIT.min(space / 10)))

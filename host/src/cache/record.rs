@@ -1,4 +1,4 @@
-//! What a name in the cache says of its object. Like a holding it has no URL, as one can hold a token.
+//! What a name in the cache says of its object. It has no URL, as one can hold a token.
 
 use lanfirst_core::Id;
 use lanfirst_core::kad::Version;

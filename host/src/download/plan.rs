@@ -8,7 +8,7 @@ use std::time::SystemTime;
 use lanfirst_core::Id;
 use lanfirst_core::invite::Link;
 use lanfirst_core::node::{Content, Fetch, Wanted};
-use lanfirst_core::origin::{Digest, Resource};
+use lanfirst_core::origin::{self, Digest, Resource};
 use lanfirst_core::torrent::{self, Torrent};
 
 use super::request::Get;
@@ -29,6 +29,8 @@ pub(super) struct Plan {
     pub audience: Audience,
     /// The URL's server, unless it is ruled out.
     pub url: Option<UrlOrigin>,
+    /// The URL without whatever may be a secret.
+    pub shown_url: Option<String>,
     pub web_seeds: Vec<Origin>,
     /// What the content is called, as far as the source says.
     pub file_name: Option<Vec<u8>>,
@@ -45,6 +47,7 @@ impl Plan {
             fetch: Fetch::new(Wanted::InfoHash(Id::default())),
             audience: Audience::Nobody,
             url: None,
+            shown_url: None,
             web_seeds: Vec::new(),
             file_name: None,
             digests: get.sha256.map(Digest::sha256).into_iter().chain(get.digests.iter().cloned()).collect(),
@@ -113,6 +116,7 @@ impl Plan {
         }
         let resource = Resource::parse(&get.source, &get.headers).map_err(http::Error::from)?;
         self.file_name = resource.file_name();
+        self.shown_url = Some(origin::redacted(resource.url()));
         self.digests.extend_from_slice(resource.digests());
         self.fetch.wanted = match self.digests.iter().find_map(Digest::as_sha256) {
             Some(digest) => Wanted::Sha256 { digest, name: Some(resource.name()) },

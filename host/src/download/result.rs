@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_io::Timer;
 use futures_lite::future;
 use lanfirst_core::Id;
-use lanfirst_core::node::{Progress, TransferId};
+use lanfirst_core::node::{Progress, Source, TransferId};
 
 use super::candidate::{Candidate, Provenance, Running};
 use super::handle::Waiting;
@@ -20,6 +20,7 @@ use crate::event::Event;
 use crate::host::Host;
 use crate::library::Offer;
 use crate::outcome::Done;
+use crate::state::Holding;
 use crate::turns::Note;
 
 /// Members that have asked this lately may be about to ask again.
@@ -77,8 +78,15 @@ pub(super) fn announce(job: &Job, done: &Done) {
 }
 
 pub(super) async fn record(job: &Job, offers: &[Offer], done: &Done) {
-    let holdings = offers.iter().filter_map(Offer::holding).collect();
-    job.host.turns.record(Note { holdings, lan_bytes: done.lan_bytes, origin_bytes: done.origin_bytes }).await;
+    let with_source = |holding| Holding { source: job.plan.shown_url.clone(), ..holding };
+    let has_origin = job.plan.name().is_some() || job.plan.fetch.origin;
+    let note = Note {
+        holdings: offers.iter().filter_map(Offer::holding).map(with_source).collect(),
+        lan_bytes: done.lan_bytes,
+        origin_bytes: done.origin_bytes,
+        spared: done.sources.iter().copied().filter(|(source, _)| has_origin && *source != Source::Origin).collect(),
+    };
+    job.host.turns.record(note).await;
 }
 
 pub(super) fn describe_progress(job: &Job, progress: Progress) -> Done {

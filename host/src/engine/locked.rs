@@ -39,6 +39,7 @@ pub(crate) struct Engine {
     commands: Sender<Command>,
     withdrawals: Sender<TransferId>,
     look_ups: Sender<Action>,
+    askers: Sender<(Id, Id)>,
     pub lifecycle: Arc<Lifecycle>,
     pub workers: Workers,
     pub writers: Writers,
@@ -67,6 +68,8 @@ pub(crate) struct Inboxes {
     pub withdrawals: Receiver<TransferId>,
     /// The actions `LookUp` and `Wanted`.
     pub look_ups: Receiver<Action>,
+    /// The members who want our card, each with its group.
+    pub askers: Receiver<(Id, Id)>,
 }
 
 /// What the node asks of the network.
@@ -88,6 +91,7 @@ impl Engine {
     pub(crate) fn new(node: Node, record_size: usize, reporter: Reporter, workers: Workers) -> (Arc<Self>, Inboxes) {
         let (commands, withdrawals) = (async_channel::unbounded(), async_channel::unbounded());
         let (look_ups, (connections, transfers, inquirers, groups)) = (async_channel::unbounded(), Default::default());
+        let askers = async_channel::bounded(MAX_WANTED);
         let engine = Self {
             locked: Mutex::new(Locked {
                 node,
@@ -102,13 +106,17 @@ impl Engine {
             commands: commands.0,
             withdrawals: withdrawals.0,
             look_ups: look_ups.0,
+            askers: askers.0,
             lifecycle: Arc::default(),
             writers: Writers::new(workers.clone()),
             workers,
             batches: Buffers::default(),
             record_size,
         };
-        (Arc::new(engine), Inboxes { commands: commands.1, withdrawals: withdrawals.1, look_ups: look_ups.1 })
+        (
+            Arc::new(engine),
+            Inboxes { commands: commands.1, withdrawals: withdrawals.1, look_ups: look_ups.1, askers: askers.1 },
+        )
     }
 
     /// Makes a call on the node, and does what follows from it.
@@ -378,6 +386,7 @@ impl Engine {
             Event::Answered { inquiry, answer } => {
                 _ = locked.inquirers.remove(&inquiry).map(|it| it.try_send(answer).is_ok())
             }
+            Event::CardWanted { from, group } => _ = self.askers.try_send((from, group)),
             Event::Withdrawn { transfer } => _ = self.withdrawals.try_send(transfer),
             Event::Stopped => self.lifecycle.note_node_stopped(),
             Event::I2pReady(_) => {

@@ -70,6 +70,8 @@ impl Reporter {
                     None => self.events.push(Event::Message(message)),
                 }
             }
+            Node::Card { from, card } => self.events.push(Event::Card { from, card }),
+            Node::Delivered { content, to } => self.events.push(Event::Delivered { content, to }),
             Node::Clone { address } => {
                 let cure = "give one of them another host name, or delete identity.json from its state folder";
                 self.warn(format!("the machine at {} is a clone with our identity; {cure}", address.ip()));

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use lanfirst_core::Id;
+use lanfirst_core::node::Swarm;
 
 use crate::disk::Store;
 use crate::state::HoldingKey;
@@ -23,6 +24,7 @@ pub(super) struct Entry {
     /// Its holding in the state folder, unless its group is one-off.
     pub key: Option<HoldingKey>,
     pub by_sha256: bool,
+    pub swarm: Option<Swarm>,
 }
 
 impl<T: Copy + Ord> Catalog<T> {
@@ -78,7 +80,7 @@ mod tests {
     fn entry(path: &str, modified: i64) -> Entry {
         let store =
             Store::open(Path::new(path), Arc::new(Manifest::single([], 1)), vec![Stamp { length: 1, modified }]);
-        Entry { store: Arc::new(store), group: None, key: None, by_sha256: false }
+        Entry { store: Arc::new(store), group: None, key: None, by_sha256: false, swarm: None }
     }
 
     #[test]

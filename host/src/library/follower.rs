@@ -11,6 +11,7 @@ use super::offer::Offer;
 use super::serving::{Library, is_lasting};
 use crate::engine::Engine;
 use crate::event::{Event, Events};
+use crate::held;
 use crate::state::{self, HoldingKey};
 use crate::stored::State;
 use crate::text::printable_path;
@@ -89,6 +90,10 @@ impl Follower {
     }
 
     fn follow_groups(&mut self) {
+        // The command that changed a secret may have been killed half-way, or a download may have ended after it.
+        if let Err(error) = held::follow_rotations(&self.state.0, &self.state.cache()) {
+            self.events.warn(error);
+        }
         let stored = self.state.groups();
         let ids: BTreeSet<Id> = stored.entries.iter().map(|invite| invite.keys().fingerprint()).collect();
         self.stored_groups.difference(&ids).for_each(|&group| self.library.leave(group));

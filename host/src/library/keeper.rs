@@ -7,19 +7,21 @@ use std::time::{Duration, Instant};
 use async_channel::Receiver;
 use async_io::Timer;
 use futures_lite::FutureExt;
+use lanfirst_core::Id;
 use lanfirst_core::node::{Action, TransferId};
 
 use super::cached::CacheServer;
 use super::follower::Follower;
+use super::rotations::Rotations;
 use super::serving::Library;
+use crate::accounts::Accounts;
 use crate::engine::Engine;
 use crate::event::Events;
-use crate::stored::State;
+use crate::state::Lock;
+use crate::stored::{STATE_POLL, State};
 use crate::sync::{Signal, after, lock, sleep_until};
 use crate::workers::Workers;
 
-/// How often `serve` looks at the state folder.
-const STATE_POLL: Duration = Duration::from_secs(2);
 /// How often served files are compared with their stamps.
 const CHECK_POLL: Duration = Duration::from_secs(10);
 /// With very many files, checks are spaced so that they take one part in this of the time.
@@ -33,7 +35,12 @@ pub(crate) struct Keeper {
     engine: Arc<Engine>,
     workers: Workers,
     follower: Mutex<Follower>,
+    rotations: Mutex<Rotations>,
+    accounts: Arc<Accounts>,
+    state: State,
     is_serving: AtomicBool,
+    /// Tells other processes that the holdings are offered.
+    mark: Mutex<Option<Lock>>,
     /// Makes `serve` look at the state folder now.
     wake: Arc<Signal>,
 }
@@ -42,19 +49,23 @@ impl Keeper {
     pub(crate) fn new(
         library: Arc<Library>,
         engine: Arc<Engine>,
+        accounts: Arc<Accounts>,
         state: State,
         events: Events,
         wake: Arc<Signal>,
     ) -> Self {
         let cached = Arc::new(CacheServer::new(state.cache(), engine.clone(), library.clone()));
-        let follower = Mutex::new(Follower::new(library.clone(), engine.clone(), state, events));
         Self {
+            follower: Follower::new(library.clone(), engine.clone(), state.clone(), events.clone()).into(),
+            rotations: Rotations::new(library.clone(), engine.clone(), state.clone(), events).into(),
+            workers: engine.workers.clone(),
+            is_serving: AtomicBool::new(false),
+            mark: Mutex::default(),
             library,
             cached,
-            workers: engine.workers.clone(),
             engine,
-            follower,
-            is_serving: AtomicBool::new(false),
+            accounts,
+            state,
             wake,
         }
     }
@@ -68,17 +79,29 @@ impl Keeper {
         self.is_serving.store(true, Ordering::Relaxed);
         follower.follow();
         self.cached.publish();
+        *lock(&self.mark) = self.state.0.identities.mark_serving();
         self.wake.raise();
         self.library.paths()
+    }
+
+    /// It blocks.
+    pub(crate) fn close(&self) {
+        *lock(&self.mark) = None;
+        self.accounts.book_served();
     }
 
     pub(crate) fn is_serving(&self) -> bool {
         self.is_serving.load(Ordering::Relaxed)
     }
 
-    pub(crate) async fn keep(self: Arc<Self>, withdrawals: Receiver<TransferId>, look_ups: Receiver<Action>) {
+    pub(crate) async fn keep(
+        self: Arc<Self>,
+        withdrawals: Receiver<TransferId>,
+        look_ups: Receiver<Action>,
+        askers: Receiver<(Id, Id)>,
+    ) {
         let upkeep = self.follow().or(self.check_files()).or(self.withdraw(withdrawals)).or(self.add_digests());
-        upkeep.or(self.answer(look_ups)).await;
+        upkeep.or(self.answer(look_ups)).or(self.accounts.answer(askers, || self.is_serving())).await;
     }
 
     async fn answer(&self, look_ups: Receiver<Action>) {
@@ -91,11 +114,16 @@ impl Keeper {
 
     async fn follow(self: &Arc<Self>) {
         loop {
-            self.wake.raised().or(sleep_until(after(STATE_POLL).filter(|_| self.is_serving()))).await;
-            if self.is_serving() {
-                let keeper = self.clone();
-                self.workers.run_short(move || lock(&keeper.follower).follow()).await;
-            }
+            self.wake.raised().or(sleep_until(after(STATE_POLL))).await;
+            let keeper = self.clone();
+            let look = move || {
+                lock(&keeper.rotations).follow();
+                if keeper.is_serving() {
+                    lock(&keeper.follower).follow();
+                }
+                keeper.accounts.book_served();
+            };
+            self.workers.run_short(look).await;
         }
     }
 

@@ -5,6 +5,7 @@ mod catalog;
 mod follower;
 mod keeper;
 mod offer;
+mod rotations;
 mod serving;
 
 pub(crate) use self::keeper::Keeper;

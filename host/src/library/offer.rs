@@ -74,6 +74,8 @@ impl Offer {
             },
             version: content.version.map(|(name, version)| (name, version.seen)),
             by_sha256: self.by_sha256,
+            source: None,
+            since: None,
         })
     }
 

@@ -39,8 +39,8 @@ impl Library {
     /// Serves content until it is removed or withdrawn.
     pub(crate) fn offer(&self, offer: &Offer, swarm: Option<Swarm>) -> Result<TransferId, Error> {
         let mut catalog = lock(&self.catalog);
-        let id = self.engine.share(offer.content.clone(), offer.store.clone(), offer.audience, swarm)?;
-        catalog.insert(id, self.entry(id, offer));
+        let id = self.engine.share(offer.content.clone(), offer.store.clone(), offer.audience, swarm.clone())?;
+        catalog.insert(id, Entry { swarm, ..self.entry(id, offer) });
         Ok(id)
     }
 
@@ -89,6 +89,27 @@ impl Library {
     pub(crate) fn leave(&self, group: Id) {
         self.transfers_where(|entry| entry.group == Some(group)).into_iter().for_each(|id| self.remove(id));
         self.engine.leave(group);
+    }
+
+    /// What is served in a group, so that it can be offered in another.
+    pub(super) fn offers_in(&self, group: Id) -> Vec<(Offer, Option<Swarm>)> {
+        let catalog = lock(&self.catalog);
+        let offer = |(id, entry): (TransferId, &Entry)| {
+            let (content, audience) = (self.engine.read(|node| node.content(id).cloned())?, Audience::Group(group));
+            Some((
+                Offer { content, store: entry.store.clone(), audience, by_sha256: entry.by_sha256 },
+                entry.swarm.clone(),
+            ))
+        };
+        catalog.all().filter(|(_, entry)| entry.group == Some(group)).filter_map(offer).collect()
+    }
+
+    pub(super) fn offer_in(&self, group: Id, offers: Vec<(Offer, Option<Swarm>)>) {
+        for (offer, swarm) in offers {
+            let _ = self
+                .offer(&Offer { audience: Audience::Group(group), ..offer }, swarm)
+                .inspect_err(|it| self.events.warn(it));
+        }
     }
 
     pub(crate) fn paths(&self) -> usize {
@@ -166,7 +187,7 @@ impl Library {
 
     fn entry(&self, id: TransferId, offer: &Offer) -> Entry {
         let group = self.engine.read(|node| node.group_of(id));
-        Entry { store: offer.store.clone(), group, key: offer.key(), by_sha256: offer.by_sha256 }
+        Entry { store: offer.store.clone(), group, key: offer.key(), by_sha256: offer.by_sha256, swarm: None }
     }
 
     fn with_copies(&self, id: TransferId) -> Option<(Entry, Vec<(TransferId, Entry)>)> {

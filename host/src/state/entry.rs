@@ -44,7 +44,7 @@ pub(super) trait Entry: Serialize + DeserializeOwned {
 
 /// A held file lock.
 #[derive(Debug)]
-pub(super) struct Lock(File);
+pub(crate) struct Lock(File);
 
 /// `None` if there is no such entry.
 pub(super) fn read<T: Entry>(path: &Path) -> Result<Option<T>, Error> {
@@ -176,6 +176,13 @@ pub(super) fn ensure_folder(path: &Path) -> Result<(), Error> {
 }
 
 impl Lock {
+    /// One that any number may hold together. It outwaits someone who is only trying it.
+    pub(super) fn share(folder: &Path, name: &str) -> Option<Self> {
+        let file = platform::open_in(folder, name, Access::Create).ok()?;
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(1));
+        (0..100).any(|_| file.try_lock_shared().inspect_err(|_| pause()).is_ok()).then_some(Self(file))
+    }
+
     /// `None` if someone else has it. Lock files are never removed, so holding one is enough.
     pub(super) fn try_take(folder: &Path, name: &str) -> Result<Option<Self>, Error> {
         let path = folder.join(name);

@@ -47,7 +47,10 @@ pub enum Error {
         path: PathBuf,
     },
     /// A group with this name but another secret is stored.
-    #[error("this machine is already in another group named \"{}\"; leave it first", printable(name))]
+    #[error(
+        "this machine is already in another group named \"{}\"; leave it first, or join with --replace",
+        printable(name)
+    )]
     GroupExists {
         /// The stored group's name.
         name: String,

@@ -4,12 +4,14 @@ use std::fmt;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
-use lanfirst_core::Id;
+use lanfirst_core::{GroupKeys, Id};
 use serde::{Deserialize, Serialize};
 
 use super::encoding;
 use super::entry::{self, Entry, Listing};
 use super::error::Error;
+
+const MAX_FORMER: usize = 64;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Groups(pub(super) PathBuf);
@@ -19,6 +21,26 @@ pub(crate) struct StoredGroup {
     pub name: String,
     #[serde(with = "encoding::bytes")]
     pub secret: [u8; 32],
+    /// The fingerprints of the secrets that this one has replaced, the latest last.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    former: Vec<Fingerprint>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+struct Fingerprint(#[serde(with = "encoding::id")] Id);
+
+impl StoredGroup {
+    pub(crate) fn new(name: &str, secret: [u8; 32]) -> Self {
+        Self { name: name.into(), secret, former: Vec::new() }
+    }
+
+    pub(crate) fn fingerprint(&self) -> Id {
+        GroupKeys::new(&self.secret).fingerprint()
+    }
+
+    pub(crate) fn former(&self) -> impl Iterator<Item = Id> {
+        self.former.iter().map(|former| former.0)
+    }
 }
 
 impl Entry for StoredGroup {
@@ -45,6 +67,18 @@ impl Groups {
             return Err(Error::GroupExists { name: stored.name });
         }
         Ok(())
+    }
+
+    /// Stores a group in the place of the one with its name, sound or damaged, if there is one.
+    pub(crate) fn replace(&self, mut group: StoredGroup) -> Result<(), Error> {
+        let (path, own) = (self.path_of(&group.name), group.fingerprint());
+        if let Ok(Some(earlier)) = entry::read::<StoredGroup>(&path) {
+            group
+                .former
+                .extend(earlier.former().chain([earlier.fingerprint()]).filter(|id| *id != own).map(Fingerprint));
+            group.former.drain(..group.former.len().saturating_sub(MAX_FORMER));
+        }
+        entry::write(&path, &group)
     }
 
     /// False if there was no such group.

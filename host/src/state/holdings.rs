@@ -14,7 +14,7 @@ use crate::disk::Stamp;
 #[derive(Clone, Debug)]
 pub(crate) struct Holdings(pub(super) PathBuf);
 
-/// One copy of some content, offered to one group. It holds no URL, as one can hold a token.
+/// One copy of some content, offered to one group.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Holding {
     #[serde(with = "encoding::id")]
@@ -34,6 +34,12 @@ pub(crate) struct Holding {
     /// Whether `id` is that of the file's SHA-256.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub by_sha256: bool,
+    /// The URL that it came from, without whatever may be a secret.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<String>,
+    /// When it was first held, in Unix seconds, if that is not the time of its record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
 }
 
 /// Where a holding's piece hashes come from.

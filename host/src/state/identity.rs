@@ -3,6 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 
+use lanfirst_core::{Id, link};
 use serde::{Deserialize, Serialize};
 
 use super::encoding;
@@ -13,6 +14,7 @@ pub(super) const FILE: &str = "identity.json";
 
 /// The most processes that can run at once on one state folder.
 const MAX_SLOTS: u32 = 1024;
+const SERVING: &str = "slots/serving.lock";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Identities(pub(super) PathBuf);
@@ -46,6 +48,30 @@ impl Identities {
     pub(crate) fn first_key(&self) -> Result<[u8; 32], Error> {
         let (machine, host) = this_machine();
         Ok(self.seed()?.key(&machine, &host, 0))
+    }
+
+    /// The node ID of each slot that has ever been taken.
+    pub(crate) fn ids(&self) -> Vec<Id> {
+        let ((machine, host), Ok(seed)) = (this_machine(), self.seed()) else { return Vec::new() };
+        self.slots().map(|slot| link::Identity::new(seed.key(&machine, &host, slot)).id()).collect()
+    }
+
+    /// Whether any process has a slot.
+    pub(crate) fn is_any_taken(&self) -> bool {
+        self.slots().any(|slot| matches!(Lock::try_take(&self.0.join("slots"), &format!("{slot}.lock")), Ok(None)))
+    }
+
+    /// Marks this process as one that serves all the holdings, until the lock is dropped.
+    pub(crate) fn mark_serving(&self) -> Option<Lock> {
+        Lock::share(&self.0, SERVING)
+    }
+
+    pub(crate) fn is_serving(&self) -> bool {
+        self.0.join(SERVING).exists() && matches!(Lock::try_take(&self.0, SERVING), Ok(None))
+    }
+
+    fn slots(&self) -> impl Iterator<Item = u32> {
+        (0..MAX_SLOTS).take_while(|slot| self.0.join(format!("slots/{slot}.lock")).exists())
     }
 
     pub(super) fn claim_on(&self, machine: &[u8], host: &[u8]) -> Result<Identity, Error> {

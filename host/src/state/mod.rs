@@ -18,7 +18,7 @@ mod tests;
 mod totals;
 
 pub(crate) use cache_limit::CacheLimit;
-pub(crate) use entry::Listing;
+pub(crate) use entry::{Listing, Lock};
 pub use error::Error;
 pub(crate) use folder::StateDir;
 pub(crate) use groups::StoredGroup;

@@ -20,7 +20,7 @@ const MAX_SOURCES: usize = 4096;
 #[derive(Clone, Debug)]
 pub(crate) struct Receipts(pub(super) PathBuf);
 
-/// One copy. Like a holding it has no URL, as one can hold a token.
+/// One copy. It has no URL, as one can hold a token.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Receipt {
     #[serde(with = "encoding::path")]
@@ -70,6 +70,18 @@ impl Receipts {
         entry::write(&entry::path_of(&self.0, source), &Source { source, copies })?;
         // IDs are hashes, so this picks one source in 64, and spreads the cost of listing the folder.
         if source.0[0] < 4 { self.drop_oldest() } else { Ok(()) }
+    }
+
+    /// Gives each receipt the group that `successor` names for its own, if it names one.
+    pub(crate) fn regroup(&self, successor: impl Fn(Id) -> Option<Id>) -> Result<(), Error> {
+        for source in entry::ids_in(&self.0)? {
+            let mut copies = self.of(source);
+            if copies.iter().any(|copy| successor(copy.group).is_some()) {
+                copies.iter_mut().for_each(|copy| copy.group = successor(copy.group).unwrap_or(copy.group));
+                entry::write(&entry::path_of(&self.0, source), &Source { source, copies })?;
+            }
+        }
+        Ok(())
     }
 
     /// The source under which a folder of this name that was downloaded to `path` is noted.

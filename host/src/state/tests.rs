@@ -5,6 +5,7 @@ use std::sync::Barrier;
 use std::thread;
 
 use lanfirst_core::Id;
+use lanfirst_core::card::Traffic;
 use tempfile::TempDir;
 
 use super::*;
@@ -17,7 +18,7 @@ fn state() -> (TempDir, StateDir) {
 }
 
 fn group(name: &str, secret: u8) -> StoredGroup {
-    StoredGroup { name: name.into(), secret: [secret; 32] }
+    StoredGroup::new(name, [secret; 32])
 }
 
 fn holding() -> Holding {
@@ -31,6 +32,8 @@ fn holding() -> Holding {
         pieces: Pieces::Hashes(vec![3; 40]),
         version: Some((Id([4; 20]), 1_700_000_000)),
         by_sha256: false,
+        source: None,
+        since: None,
     }
 }
 
@@ -41,6 +44,15 @@ fn folder_holding() -> Holding {
         version: None,
         ..holding()
     }
+}
+
+fn count(state: &StateDir, lan: u64, origin: u64) -> Result<(), Error> {
+    state.totals.add(lan, Traffic { saved: lan, origin, served: 0 })
+}
+
+fn counted(state: &StateDir) -> (u64, u64) {
+    let counts = state.totals.read().unwrap();
+    (counts.lan_bytes, counts.origin_bytes)
 }
 
 fn receipt(path: PathBuf) -> Receipt {
@@ -69,7 +81,7 @@ fn twenty_can_start_at_once_on_an_empty_folder() {
         let identity = state.identities.claim().unwrap();
         state.groups.add(&group("office", 1)).unwrap();
         state.holdings.save(&holding()).unwrap();
-        state.totals.add(2, 1).unwrap();
+        count(&state, 2, 1).unwrap();
         identity
     };
     let mut first: Vec<Identity> = thread::scope(|scope| {
@@ -83,7 +95,7 @@ fn twenty_can_start_at_once_on_an_empty_folder() {
     let state = StateDir::open(&path).unwrap();
     let second: Vec<_> = (0..20).map(|_| state.identities.claim().unwrap()).collect();
     assert!(second.iter().map(|it| it.secret_key).eq(keys));
-    assert_eq!(state.totals.read().unwrap(), (40, 20));
+    assert_eq!(counted(&state), (40, 20));
 }
 
 #[test]
@@ -141,8 +153,8 @@ fn damage_costs_one_entry_and_a_key_is_never_replaced() {
         for path in [&identity, &broken] {
             assert_eq!(fs::read_to_string(path).unwrap(), damage);
         }
-        state.totals.add(1, 2).unwrap();
-        assert_eq!(state.totals.read().unwrap(), (1, 2));
+        count(&state, 1, 2).unwrap();
+        assert_eq!(counted(&state), (1, 2));
     }
 }
 
@@ -161,7 +173,7 @@ fn a_newer_format_is_refused_and_left_untouched() {
     paths.iter().for_each(|path| fs::write(path, newer).unwrap());
     for refused in [
         state.identities.claim().map(drop),
-        state.totals.add(1, 1),
+        count(&state, 1, 1),
         state.groups.add(&group("office", 1)),
         state.groups.remove("office").map(drop),
         state.holdings.load(&key).map(drop),
@@ -225,7 +237,7 @@ fn a_state_folder_of_format_1_opens() {
     for holding in [holding(), folder_holding()] {
         assert_eq!(state.holdings.load(&holding.key()).unwrap(), holding);
     }
-    assert_eq!(state.totals.read().unwrap(), (3000, 1000));
+    assert_eq!(counted(&state), (3000, 1000));
     assert_eq!(state.receipts.of(Id([4; 20])), [receipt("/downloads/image.iso".into())]);
     // The note is understood, and then dropped because its staging folder is not here.
     assert!(state.partials.list().problems.is_empty());

@@ -8,8 +8,8 @@ use lanfirst_host::Error;
 use lanfirst_host::text::printable_path;
 use netrc::Netrc;
 
-use super::sources::read_text;
 use crate::args::CurlArgs;
+use crate::text::read_text;
 
 pub struct Logins {
     /// `USER:PASSWORD`, for every URL.

@@ -66,6 +66,9 @@ pub fn fetch(session: Session, mut gets: Vec<Get>) -> Result<(), Failure> {
         console().note("Serving them. Ctrl-C stops.");
         session.serve_all();
     } else {
+        if batch.is_any_offered {
+            report::hint_if_not_offered(session.client.state());
+        }
         batch.finished.iter().for_each(|download| session.until(download.released()));
         session.end();
     }

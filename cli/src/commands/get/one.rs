@@ -38,7 +38,7 @@ pub fn is_stream(path: &Path) -> bool {
 /// Streams follow each other with nothing between them, so the first that fails ends the command.
 pub fn fetch(session: Session, gets: Vec<Get>, stream: Option<&Path>, has_group: bool) -> Result<(), Failure> {
     let mut sink = stream.map(|path| session.beside(|_| open(path))).transpose()?;
-    let (mut downloads, mut stays) = (Vec::new(), false);
+    let (mut downloads, mut stays, mut is_offered) = (Vec::new(), false, false);
     for get in gets {
         let (started, name) = (Instant::now(), sources::name_of(&get).unwrap_or_default());
         let (is_url, is_pinned, wants_to_stay) = (get.is_url(), get.sha256.is_some(), get.stay);
@@ -74,6 +74,7 @@ pub fn fetch(session: Session, gets: Vec<Get>, stream: Option<&Path>, has_group:
                 return Err(Failure { cause, hint });
             }
         };
+        is_offered |= done.is_offered && has_group;
         stays |= wants_to_stay && done.is_offered;
         let done = if let Some(path) = stream { with_path(done, path) } else { done };
         if stream.is_none() {
@@ -90,6 +91,9 @@ pub fn fetch(session: Session, gets: Vec<Get>, stream: Option<&Path>, has_group:
         return Ok(session.serve_one()?);
     }
     interrupt::succeeded();
+    if is_offered {
+        report::hint_if_not_offered(session.client.state());
+    }
     downloads.iter().for_each(|download| session.until(download.released()));
     session.end();
     Ok(())

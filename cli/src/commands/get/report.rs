@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use lanfirst_host::text::printable_path;
-use lanfirst_host::{Done, Source};
+use lanfirst_host::{Done, Source, State};
 use serde_json::{Value, json};
 
-use crate::console::{bytes, count};
+use crate::console::{bytes, console, count};
+use crate::settings::NOT_OFFERED;
 
 pub fn describe(done: &Done) -> Value {
     let sources = done.sources.iter().map(|(source, bytes)| match source {
@@ -42,4 +43,10 @@ pub fn summarise(done: &Done, elapsed: Duration) -> String {
     let why = done.origin_reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
     let reused = if done.reused_bytes > 0 { format!(", {} resumed", bytes(done.reused_bytes)) } else { String::new() };
     format!("Got {path} ({size}) in {seconds:.2} s: {lan} from {peers}, {origin} from the origin{why}{reused}.")
+}
+
+pub fn hint_if_not_offered(state: &State) {
+    if !state.is_served() {
+        console().note(format_args!("hint: {NOT_OFFERED}"));
+    }
 }

@@ -2,17 +2,15 @@
 
 use std::collections::HashSet;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::Read;
 use std::path::Path;
 
 use lanfirst_core::origin::{self, Resource};
 use lanfirst_core::torrent::{MAX_METADATA, Torrent};
-use lanfirst_host::text::printable_path;
 use lanfirst_host::{Error, Get};
 
 use crate::args::GetArgs;
-
-const MAX_LIST: u64 = 16 << 20;
+use crate::text::read_text;
 
 /// The arguments, and then the lines of `--input`. A source that is repeated counts once.
 pub fn list(args: &GetArgs) -> Result<Vec<String>, Error> {
@@ -20,22 +18,6 @@ pub fn list(args: &GetArgs) -> Result<Vec<String>, Error> {
     let lines = listed.split(['\n', '\r']).map(without_comment).filter(|line| !line.is_empty());
     let mut seen = HashSet::new();
     Ok(args.sources.iter().map(String::as_str).chain(lines).filter(|it| seen.insert(*it)).map(Into::into).collect())
-}
-
-/// A text file as people save it, or stdin for `-`.
-pub fn read_text(path: &Path) -> Result<String, Error> {
-    let bad = |reason: String| Error::BadArgument(format!("cannot read {}: {reason}", printable_path(path)));
-    let file: io::Result<Box<dyn Read>> =
-        if path == "-" { Ok(Box::new(io::stdin())) } else { File::open(path).map(|file| Box::new(file) as _) };
-    let mut bytes = Vec::new();
-    file.and_then(|file| file.take(MAX_LIST + 1).read_to_end(&mut bytes)).map_err(|error| bad(error.to_string()))?;
-    if bytes.len() as u64 > MAX_LIST {
-        return Err(bad("it is longer than the limit of 16 MiB".into()));
-    }
-    match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) if !text.contains('\0') => Ok(text.into()),
-        _ => Err(bad("it is not Unicode text; save it as UTF-8".into())),
-    }
 }
 
 /// A URL whose file name is taken gets a number after it, as with wget. Other content of a taken name replaces nothing.

@@ -11,11 +11,13 @@ pub(super) fn decode(input: Input<'_>) -> Answer {
 
 pub(super) fn encode(input: Input<'_>) -> Answer {
     let f = input.field("frame");
-    let tail = ["message", "bytes", "payload"].into_iter().find_map(|key| f.bytes(key).ok()).unwrap_or_default();
+    let tail =
+        ["message", "bytes", "payload", "card"].into_iter().find_map(|key| f.bytes(key).ok()).unwrap_or_default();
     let frame = match f.text("type")? {
         "proof" => Frame::Proof { group: f.get("group")?, proof: f.array("proof")? },
         "rpc" => Frame::Rpc { group: f.get("group")?, message: &tail },
         "inquiry" => Frame::Inquiry { group: f.get("group")?, message: &tail },
+        "card" => Frame::Card { group: f.get("group")?, card: &tail },
         "open" => Frame::Open {
             channel: f.get("channel")?,
             group: f.get("group")?,
@@ -54,6 +56,7 @@ fn describe(frame: Frame<'_>) -> Option<Value> {
         Frame::Proof { group, proof } => json!({"type": "proof", "group": group, "proof": hex(&proof)}),
         Frame::Rpc { group, message } => json!({"type": "rpc", "group": group, "message": hex(message)}),
         Frame::Inquiry { group, message } => json!({"type": "inquiry", "group": group, "message": hex(message)}),
+        Frame::Card { group, card } => json!({"type": "card", "group": group, "card": hex(card)}),
         Frame::Open { channel, group, content, length, piece_length } => json!({
             "type": "open", "channel": channel, "group": group, "content": hex(&content.0),
             "length": length, "piece_length": piece_length,

@@ -1,6 +1,7 @@
 //! The shim between the runner's JSON and lanfirst's core. It translates, and decides nothing.
 
 mod announce;
+mod card;
 mod frames;
 mod ids;
 mod inquiry;
@@ -68,6 +69,7 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.proof" => link::verify_proof(input),
         "lanfirst.frames.decode" => frames::decode(input),
         "lanfirst.frames.encode" => frames::encode(input),
+        "lanfirst.card.decode" => card::decode(input),
         "lanfirst.inquiry.decode" => inquiry::decode(input),
         "lanfirst.rpc.decode" => rpc::decode(input),
         "lanfirst.rpc.encode" => rpc::encode(input),

@@ -91,6 +91,7 @@ impl Answers {
             Held::Small { length, version, body } if length <= largest_body(cx) => {
                 let body = body.filter(|body| question.wants_body && body.len() as u64 == length);
                 self.say(cx, links, &question, question.have(length, version, body.is_some()));
+                cx.count_served(body.map_or(0, <[u8]>::len));
                 body.unwrap_or_default()
                     .chunks(BODY_PART)
                     .for_each(|part| question.thread.send(cx, links, Says::Body(part)));

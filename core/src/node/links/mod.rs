@@ -21,6 +21,7 @@ use super::timers::Timer;
 use super::transfers::{Sink, Transfers};
 use super::{Action, ConnId, Event, MessageKind, Refused, Tls, TransferId, Transmit};
 use crate::announce::Announcement;
+use crate::card::Card;
 use crate::kad::Contact;
 use crate::link::{Frame, Frames, Identity, Received, Terms};
 use crate::pool::{Lease, Pool, Purpose, Slot};
@@ -324,6 +325,16 @@ impl Links {
                     cx.report_if_room(Event::Accepted { from: entry.link.address(), kind: MessageKind::Custom(kind) });
                     cx.report_if_room(Event::Message { from, group, kind, payload: payload.to_vec() });
                 }
+            }
+            (Frame::Card { group, card: [] }, Some(from)) => {
+                cx.groups()
+                    .id(group)
+                    .into_iter()
+                    .for_each(|group| cx.report_if_room(Event::CardWanted { from, group }));
+            }
+            (Frame::Card { card, .. }, Some(from)) => {
+                let card = Card::decode(card).ok_or(Refused::Link(crate::link::Error::Frame))?;
+                cx.report_if_room(Event::Card { from, card });
             }
             _ => entry.mux.handle_frame(cx, &mut entry.link, transfers, frame, sink)?,
         }

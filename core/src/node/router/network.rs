@@ -3,6 +3,7 @@
 use core::net::SocketAddr;
 
 use super::{Life, Node};
+use crate::card::Card;
 use crate::inquiry::{Message, Says};
 use crate::kad::{Contact, Malformed};
 use crate::link::{self, FRAME_HEADER, Frame, MIN_RECORD, RECORD_HEADER};
@@ -62,20 +63,21 @@ impl Node {
     /// Sends one of the embedder's own messages, of a `kind` from 0 to 127, dialling the member if
     /// need be. It is lost if the link fails. The member gets it as [`Event::Message`].
     pub fn send_message(&mut self, now: Instant, peer: Id, group: Id, kind: u8, payload: &[u8]) -> Result<(), Error> {
-        self.step(now, |node| {
-            node.check_running()?;
-            if kind >= 0x80 || payload.len() > Self::MAX_MESSAGE {
-                return Err(Error::Limit("a message's kind and length"));
-            }
-            let group = node.cx.groups().number(group).ok_or(Error::UnknownGroup)?;
-            let linked = node.links.to_peer(peer).filter(|link| link.has_proved(group)).and_then(Link::contact);
-            let contact =
-                linked.or_else(|| node.dht.contacts(group).find(|it| it.id == peer)).ok_or(Error::UnknownPeer)?;
-            let conn = node.links.reach(&mut node.cx, group, contact, Purpose::Rpc);
-            let link = conn.and_then(|conn| node.links.get_mut(conn)).ok_or(Error::Limit("dialled"))?;
-            let is_sent = link.send_in(&mut node.cx, group, &Frame::Custom { kind, group, payload });
-            is_sent.then_some(()).ok_or(Error::Limit("backlog"))
-        })
+        if kind >= 0x80 || payload.len() > Self::MAX_MESSAGE {
+            return Err(Error::Limit("a message's kind and length"));
+        }
+        self.send_to(now, peer, group, |group| Frame::Custom { kind, group, payload })
+    }
+
+    /// Asks a member for its card, which comes as [`Event::Card`] unless it has none to give.
+    pub fn ask_for_card(&mut self, now: Instant, peer: Id, group: Id) -> Result<(), Error> {
+        self.send_to(now, peer, group, |group| Frame::Card { group, card: &[] })
+    }
+
+    /// Answers [`Event::CardWanted`].
+    pub fn send_card(&mut self, now: Instant, peer: Id, group: Id, card: &Card) -> Result<(), Error> {
+        let card = card.encode();
+        self.send_to(now, peer, group, |group| Frame::Card { group, card: &card })
     }
 
     /// Gives the whole list of addresses in use, once their sockets are ready. Links on addresses
@@ -230,6 +232,25 @@ impl Node {
                 Some(link) => link.seal(buffer, read.gap.end - RECORD_HEADER).unwrap_or(0),
                 None => read.gap.end.min(buffer.len()),
             }
+        })
+    }
+
+    fn send_to<'a>(
+        &mut self,
+        now: Instant,
+        peer: Id,
+        group: Id,
+        frame: impl FnOnce(u8) -> Frame<'a>,
+    ) -> Result<(), Error> {
+        self.step(now, |node| {
+            node.check_running()?;
+            let group = node.cx.groups().number(group).ok_or(Error::UnknownGroup)?;
+            let linked = node.links.to_peer(peer).filter(|link| link.has_proved(group)).and_then(Link::contact);
+            let contact =
+                linked.or_else(|| node.dht.contacts(group).find(|it| it.id == peer)).ok_or(Error::UnknownPeer)?;
+            let conn = node.links.reach(&mut node.cx, group, contact, Purpose::Rpc);
+            let link = conn.and_then(|conn| node.links.get_mut(conn)).ok_or(Error::Limit("dialled"))?;
+            link.send_in(&mut node.cx, group, &frame(group)).then_some(()).ok_or(Error::Limit("backlog"))
         })
     }
 

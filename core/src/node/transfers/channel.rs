@@ -85,6 +85,8 @@ pub struct Channel {
     told: ExtensionHandshake,
     has: Bits,
     has_all: bool,
+    /// The pieces whose last block we have sent it. It may leave before it says that it has them.
+    given: Bits,
     /// How many of `has` we lack.
     lacked: u32,
     suggested: HistoryBuf<u32, 4>,
@@ -164,6 +166,16 @@ impl Channel {
         self.has_all || self.told.upload_only || (pieces > 0 && self.has.count() == pieces)
     }
 
+    /// Whether it has taken pieces from us, and lacks none.
+    pub fn was_supplied(&self, pieces: u32) -> bool {
+        self.given.count() > 0
+            && (self.wants_nothing(pieces) || self.given.absent(0..pieces).all(|it| self.has.contains(it)))
+    }
+
+    pub fn note_given(&mut self, piece: u32) {
+        self.given.insert(piece);
+    }
+
     pub fn has_uploads(&self) -> bool {
         self.sending.is_some() || !self.peer.uploads().is_empty()
     }
@@ -217,12 +229,12 @@ impl Channel {
         }
         let bitfield = shown.to_bitfield(holding.layout().map_or(0, Layout::pieces));
         let peer = Peer::new(config, &bitfield, |message| outbox.send(cx, message));
-        let (decoder, extended, told, has, suggested, load, snubbed, fast_set, sending) = Default::default();
+        let (decoder, extended, told, has, given, suggested, load, snubbed, fast_set, sending) = Default::default();
         let (timeout, has_all, lacked) = (Pace::of(&terms.source).timeout, false, 0);
         #[rustfmt::skip]
         let mut channel = Self {
-            terms, peer, decoder, outbox, extended, told, has, has_all, lacked, suggested, load, timeout, snubbed,
-            fast_set, sending,
+            terms, peer, decoder, outbox, extended, told, has, has_all, given, lacked, suggested, load, timeout,
+            snubbed, fast_set, sending,
         };
         channel.send_extension_handshake(cx, holding);
         channel

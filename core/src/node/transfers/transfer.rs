@@ -170,6 +170,9 @@ impl Transfer {
             }
         }
         while let Some(channel) = scope.channels.poll_closed() {
+            if let Some(content) = scope.holding.content().filter(|it| channel.was_supplied(it.layout().pieces())) {
+                scope.cx.report_if_room(Event::Delivered { content: content.id(), to: channel.terms().source });
+            }
             scope.slots.remove((transfer, channel.conn()));
             loads.remove((transfer, channel.conn()), &channel.terms().source);
             self.download.iter_mut().for_each(|download| download.handle_channel_closed(scope, &channel));

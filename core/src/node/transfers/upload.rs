@@ -75,6 +75,10 @@ impl Upload {
         let offset = content.layout().offset(block.piece) + u64::from(block.begin + range.start);
         let needs_hash = range.start == 0 && content.info().is_none();
         let hash = content.hashes().get(block.piece as usize).copied().filter(|_| needs_hash);
+        if block.begin + range.end == content.layout().size(block.piece) {
+            scope.channels.get_mut(conn)?.note_given(block.piece);
+        }
+        scope.cx.count_served(range.len());
         scope.holding.tally_mut().count_upload(range.len());
         self.last_block = scope.now();
         Some(Outgoing { transfer: scope.id, block, range, offset, hash })
