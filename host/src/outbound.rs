@@ -35,9 +35,9 @@ impl Outbound {
         Ok(self.client.reach(url).await?.0)
     }
 
-    /// Starts TLS on such a stream.
+    /// Starts TLS on such a stream. It fails if the server asks for a client certificate.
     pub async fn secure(&self, url: &Url, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
-        self.client.secure(url, stream).await
+        self.client.secure(url, stream, true).await
     }
 
     /// The body of a short answer.

@@ -11,8 +11,9 @@ use lanfirst_host::{Client, OriginError, Route};
 use sha2::{Digest, Sha256};
 
 use crate::connection::Connection;
-use crate::ecosystems::{self, apt, images};
-use crate::message::{Request, refusal, send, within};
+use crate::ecosystems::{self, images};
+use crate::facts::Told;
+use crate::message::{Request, Response, refusal, send, within};
 use crate::mirror;
 use crate::published::{File, Published};
 use crate::relay::{Fault, Relay, Then};
@@ -111,9 +112,7 @@ impl<'a> Conversation<'a> {
                 Some((508, "", "the proxy variables of serve lead back to it"))
             }
             Role::Standing { is_open: true, .. } if request.is_absolute => {
-                let is_published = ecosystems::all().iter().any(|it| it.recognise(request).is_some())
-                    || apt::is_repository_index(&request.url);
-                (!is_published || !request.is_read()).then_some((403, "", "this proxy fetches only published files"))
+                (!ecosystems::is_for_daemon(request)).then_some((403, "", "this proxy fetches only published files"))
             }
             Role::Standing { .. } => None,
         }
@@ -132,6 +131,10 @@ impl<'a> Conversation<'a> {
                 return self.refuse(404, "", "this is an HTTP proxy, and a mirror of images at /v2/").await;
             };
             request = upstream;
+        } else if matches!(shared.role, Role::Standing { .. }) {
+            // What one program is given is kept for others, so the URL alone must say who is asked.
+            let host = Request::new("GET", request.url.clone());
+            request.set_field("Host", host.field("host"));
         }
         let is_watched = !shared.settings.bypasses(&request.url);
         let is_supplied = match shared.published.file(&request).filter(|_| is_watched) {
@@ -158,22 +161,24 @@ impl<'a> Conversation<'a> {
     async fn pass(&mut self, outbound: &Outbound, request: &Request) -> io::Result<Then> {
         let published = &self.shared.published;
         log::debug!("passing on {} {}", request.method, origin::redacted(&request.url));
-        match self
-            .relay
-            .pass(outbound, request, &mut self.near, |response| published.watch(request, &response.head))
-            .await
-        {
-            Ok(then) => Ok(then),
-            Err(Fault::Cut) => Err(io::ErrorKind::ConnectionAborted.into()),
-            Err(Fault::Unanswered(error)) => self.refuse(502, "", &format!("the origin did not answer: {error}")).await,
+        let watch = |response: &Response| published.watch(request, &response.head);
+        let (status, reason) = match self.relay.pass(outbound, request, &mut self.near, watch).await {
+            Ok(then) => return Ok(then),
+            Err(Fault::Cut) => return Err(io::ErrorKind::ConnectionAborted.into()),
+            Err(Fault::Unanswered(error)) => (502, format!("the origin did not answer: {error}")),
             Err(Fault::Origin(error)) => {
                 // Another of the child's programs trusts this server. This one can judge it for itself when it asks again.
                 if let (OriginError::Tls { .. }, Role::ForChild { opener, .. }) = (&error, &self.shared.role) {
+                    log::warn!("{error}");
                     opener.leave_alone(&request.url);
                 }
-                self.refuse(if matches!(error, OriginError::Local { .. }) { 403 } else { 502 }, "", &error.to_string())
-                    .await
+                (if matches!(error, OriginError::Local { .. }) { 403 } else { 502 }, error.to_string())
             }
+        };
+        match self.shared.role {
+            // A child would take an answer of ours for the origin's, and might save it as the file.
+            Role::ForChild { .. } => Err(io::Error::other(reason)),
+            Role::Standing { .. } => self.refuse(status, "", &reason).await,
         }
     }
 
@@ -215,7 +220,8 @@ impl<'a> Conversation<'a> {
         let mut question = request.clone();
         question.method = "HEAD".into();
         let Ok(response) = self.relay.head(outbound, &question).await else { return Ok(false) };
-        let (head, file) = (&response.head, File { source: request.url.clone(), digest: None });
+        let told_to = if ecosystems::has_token(&request.url) { Told::TokenInPath } else { Told::Anyone };
+        let (head, file) = (&response.head, File { source: request.url.clone(), digest: None, told_to });
         let is_versioned = head.status == 200 && !head.is_encoded() && Validator::of(head).is_some();
         let Some(length) = head.content_length().filter(|length| is_versioned && *length >= WORTH_TRUSTING) else {
             return Ok(false);

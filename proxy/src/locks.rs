@@ -5,10 +5,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant, SystemTime};
 
-use lanfirst_core::origin::Url;
-
 use crate::ecosystems;
-use crate::facts::{Fact, Facts};
+use crate::facts::{Fact, Facts, Key};
 
 /// A script may make or fetch its project as it goes, so a miss looks again after this long.
 const LOOK_AGAIN: Duration = Duration::from_secs(2);
@@ -30,12 +28,12 @@ impl Locks {
         Self { folder, looked: None, read: BTreeMap::new(), facts: Facts::default(), disputed: Facts::default() }
     }
 
-    pub fn get(&mut self, url: &Url) -> Option<Fact> {
+    pub fn get(&mut self, key: Key) -> Option<Fact> {
         if self.looked.is_none_or(|looked| looked.elapsed() >= LOOK_AGAIN) {
             self.folders().iter().for_each(|folder| self.read_in(folder));
             self.looked = Some(Instant::now());
         }
-        self.facts.get(url).filter(|_| self.disputed.get(url).is_none()).cloned()
+        self.facts.get(key).filter(|_| self.disputed.get(key).is_none()).cloned()
     }
 
     /// The project's own, those above it, and the nearest below.
@@ -62,9 +60,9 @@ impl Locks {
                 let found = fs::metadata(&path).ok().filter(|found| found.is_file() && found.len() <= MAX_LOCK);
                 let Some(changed) = found.and_then(|found| found.modified().ok()) else { continue };
                 if self.read.insert(path.clone(), changed) != Some(changed) {
-                    for (url, fact) in ecosystem.read_lock(&fs::read_to_string(path).unwrap_or_default()) {
-                        let differs = self.facts.get(&url).is_some_and(|earlier| *earlier != fact);
-                        if differs { &mut self.disputed } else { &mut self.facts }.extend([(url, fact)]);
+                    for (key, fact) in ecosystem.read_lock(&fs::read_to_string(path).unwrap_or_default()).0 {
+                        let differs = self.facts.get(key).is_some_and(|earlier| *earlier != fact);
+                        if differs { &mut self.disputed } else { &mut self.facts }.insert(key, fact);
                     }
                 }
             }

@@ -110,7 +110,7 @@ impl Request {
     pub fn credentials(&self) -> impl Iterator<Item = (&str, &str)> {
         let is_credential = |name: &str| {
             let name = name.to_ascii_lowercase();
-            ["auth", "cookie", "token", "key", "api"].iter().any(|part| name.contains(part))
+            ["auth", "cookie", "token", "key", "api", "secret"].iter().any(|part| name.contains(part))
                 && !name.starts_with("proxy-")
         };
         // npm says how it would log in, whether or not it has.

@@ -6,7 +6,8 @@ pub struct Program {
     pub agents: &'static [&'static str],
     /// The variables that are pointed at their authorities and ours. The user's own are read from them first.
     pub variables: &'static [&'static str],
-    /// The key that names a bundle in a file of settings, and those files. Each is below the project or `~/`, or absolute.
+    /// The key that names a bundle in a file of settings, and those files. Each is absolute, or below the
+    /// package's root, `~/`, or `../`, which stands for the working folder and each above it.
     pub setting: (&'static str, &'static [&'static str]),
     /// Other programs' variables, which they fall back on.
     pub fallbacks: &'static [&'static str],

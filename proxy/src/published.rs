@@ -10,7 +10,7 @@ use std::sync::Mutex;
 use lanfirst_core::origin::{Digest, Head, Url};
 
 use crate::ecosystems::{self, Cover, Ecosystem};
-use crate::facts::{Fact, Facts};
+use crate::facts::{Fact, Facts, Key, Learnt, Tag, Told};
 use crate::lock;
 use crate::locks::Locks;
 use crate::message::{Request, Witness};
@@ -28,6 +28,8 @@ pub struct File {
     pub source: Url,
     /// With none, the program checks it.
     pub digest: Option<Digest>,
+    /// What it took to be told of it, or takes to ask for it.
+    pub told_to: Told,
 }
 
 pub struct Published {
@@ -66,23 +68,29 @@ impl Published {
     }
 
     pub fn file(&self, request: &Request) -> Option<File> {
-        let url = &request.url;
-        let listed = lock(&self.listed).get(url).cloned();
-        let cover = ecosystems::all().iter().find_map(|ecosystem| ecosystem.recognise(request));
+        let (url, key) = (&request.url, Key::of(&request.url));
+        let holds = |fact: &&Fact| fact.only_for.is_none_or(|tag| tag == program_of(request));
+        let listed = lock(&self.listed).get(key).filter(holds).cloned();
+        let shape = ecosystems::all().into_iter().find_map(|it| Some((it.recognise(request)?, it.has_token(url))));
         if !Self::is_unconditional(request) || self.child.as_ref().is_some_and(|child| lock(&child.doubted).remove(url))
         {
             return None;
         }
-        let own = |digest| Some(File { source: url.clone(), digest });
-        match (cover, listed) {
-            (Some(Cover::Url(digest)), _) => own(Some(digest)),
-            (_, Some(Fact { digest, source: Some(source) })) => Some(File { source: *source, digest: Some(digest?) }),
+        let told_to = match (&shape, &listed) {
+            (Some((_, true)), _) => Told::TokenInPath,
+            (_, Some(fact)) if fact.told_to == Told::TokenInPath || fact.source.is_some() => fact.told_to,
+            _ => Told::Anyone,
+        };
+        let own = |digest| Some(File { source: url.clone(), digest, told_to });
+        match (shape.map(|(cover, _)| cover), listed) {
+            (Some(Cover::Named(digest)), _) => own(Some(digest)),
+            (_, Some(Fact { digest, source: Some(source), .. })) => {
+                Some(File { source: *source, ..own(Some(digest?))? })
+            }
             (Some(_), Some(fact)) => own(Some(fact.digest?)),
-            (Some(cover), None) => match self.child.as_ref().and_then(|child| lock(&child.locks).get(url)) {
-                Some(fact) => own(Some(fact.digest?)),
-                None => own(None).filter(|_| cover == Cover::Program),
-            },
-            (None, _) => None,
+            (Some(Cover::Lock), None) => own(Some(lock(&self.child.as_ref()?.locks).get(key)?.digest?)),
+            (Some(Cover::Program), None) => own(None),
+            (Some(Cover::Nothing), None) | (None, _) => None,
         }
     }
 
@@ -100,7 +108,9 @@ impl Published {
         let is_whole = request.method == "GET" && head.is_whole();
         let (ecosystems, others): (Vec<_>, _) =
             ecosystems::all().into_iter().partition(|it| is_whole && it.is_index(request));
-        others.iter().for_each(|ecosystem| lock(&self.listed).extend(ecosystem.learn(request, head, &[])));
+        others
+            .iter()
+            .for_each(|ecosystem| remember(&self.listed, *ecosystem, request, ecosystem.learn(request, head, &[])));
         let body = (!ecosystems.is_empty()).then(Vec::new);
         Box::new(Reader { listed: &self.listed, ecosystems, request, head: head.clone(), body })
     }
@@ -114,9 +124,30 @@ impl Witness for Reader<'_> {
 
     fn end(&mut self) {
         let Some(body) = self.body.take().and_then(|sent| decode(&sent, &self.head, &self.request.url)) else { return };
-        let learnt: Vec<_> = self.ecosystems.iter().flat_map(|it| it.learn(self.request, &self.head, &body)).collect();
-        lock(self.listed).extend(learnt);
+        for ecosystem in &self.ecosystems {
+            remember(self.listed, *ecosystem, self.request, ecosystem.learn(self.request, &self.head, &body));
+        }
     }
+}
+
+fn remember(listed: &Mutex<Facts>, ecosystem: &dyn Ecosystem, request: &Request, Learnt(learnt): Learnt) {
+    if learnt.is_empty() {
+        return;
+    }
+    let (speaker, program) = (Key::of(&request.url).server, program_of(request));
+    let told_to = match request.credentials().next() {
+        _ if ecosystem.has_token(&request.url) => Told::TokenInPath,
+        Some(_) => Told::Credential,
+        None => Told::Anyone,
+    };
+    let mut listed = lock(listed);
+    for (key, fact) in learnt {
+        listed.insert(key, Fact { only_for: (key.server != speaker).then_some(program), told_to, ..fact });
+    }
+}
+
+fn program_of(request: &Request) -> Tag {
+    Tag::of(request.field("user-agent").split(['/', ' ']).next().unwrap_or_default())
 }
 
 fn decode(sent: &[u8], head: &Head, url: &Url) -> Option<Vec<u8>> {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::sync::Arc;
 use std::time::Duration;
-use std::{env, fmt, thread};
+use std::{env, fmt, fs, thread};
 
 use async_channel::Sender;
 use async_executor::Executor;
@@ -26,6 +26,7 @@ const THREADS: usize = 2;
 /// Further connections wait to be accepted.
 const MAX_CONNECTIONS: usize = 512;
 const PROXY_VARIABLES: [&str; 4] = ["http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"];
+const PODMAN: &str = "CONTAINERS_CONF_OVERRIDE";
 /// How long neighbours may keep a finished command waiting.
 const LINGER: Duration = Duration::from_secs(3);
 
@@ -79,7 +80,12 @@ impl Proxy {
         let proxies = PROXY_VARIABLES.map(|name| (name, format!("http://{login}@{}", self.address).into()));
         // The hub's other protocol fetches chunks that no digest names.
         let whole_files = env::var_os("HF_HUB_DISABLE_XET").is_none().then(|| ("HF_HUB_DISABLE_XET", "1".into()));
-        proxies.into_iter().chain(trust.environment.clone()).chain(whole_files).collect()
+        // podman would hand our address on to containers, in which it leads nowhere.
+        let path = trust.folder.path().join("containers.conf");
+        let is_written =
+            env::var_os(PODMAN).is_none() && fs::write(&path, "[containers]\nhttp_proxy = false\n").is_ok();
+        let containers = is_written.then(|| (PODMAN, path.into()));
+        proxies.into_iter().chain(trust.environment.clone()).chain(whole_files).chain(containers).collect()
     }
 
     /// Stops, once neighbours have had a moment to take what they are after. It blocks.

@@ -12,6 +12,7 @@ use futures_lite::{AsyncWrite, future};
 use lanfirst_host::outbound::Outbound;
 use lanfirst_host::{Client, Download, Get, Reader};
 
+use crate::facts::Told;
 use crate::lock;
 use crate::message::{Request, send};
 use crate::published::File;
@@ -58,6 +59,9 @@ impl Supply {
 
     /// `None` leaves the request to the origin, which then answers for itself.
     pub async fn begin(&self, outbound: &Outbound, request: &Request, file: &File) -> Option<Begun> {
+        if file.told_to == Told::TokenInPath && !self.settings.share_private {
+            return None;
+        }
         let mut get = self.get(outbound, request, file);
         let credentials: Vec<_> =
             request.credentials().map(|(name, value)| (name.to_owned(), value.to_owned())).collect();
@@ -66,8 +70,8 @@ impl Supply {
         } else if let Some(token) = self.tokens.anonymous(outbound, &file.source).await {
             get.headers.push(("Authorization".into(), token));
             get.share_private = true;
-        } else if file.digest.is_none() && !credentials.is_empty() {
-            // With no digest, only the origin can say that strangers get the same file.
+        } else if !credentials.is_empty() || file.told_to == Told::Credential {
+            // No neighbour hears of it until the origin has shown that strangers get the same file.
             let own = [get.headers.clone(), credentials].concat();
             let (anyones, own) =
                 future::zip(outbound.version(&file.source, &get.headers), outbound.version(&file.source, &own)).await;

@@ -43,13 +43,17 @@ impl Tokens {
 }
 
 async fn fetch(outbound: &Outbound, url: &Url, repository: &str) -> Option<String> {
-    let challenge = Relay::default().head(outbound, &Request::new("HEAD", url.clone())).await.ok()?.head;
+    let mut relay = Relay::default();
+    let challenge = relay.head(outbound, &Request::new("HEAD", url.clone())).await.ok()?.head;
     let mut realm = Url::parse(parameter(&challenge, "realm")?).ok()?;
     let service = parameter(&challenge, "service").map(|service| ("service", service));
     realm.query_pairs_mut().extend_pairs(service).append_pair("scope", &format!("repository:{repository}:pull"));
     let Answer { token, access_token } = serde_json::from_slice(&outbound.get(&realm, MAX_ANSWER).await.ok()?).ok()?;
     let token = token.or(access_token).filter(|token| token.bytes().all(|byte| byte.is_ascii_graphic()))?;
-    Some(format!("Bearer {token}"))
+    // A registry gives anyone a token for a private repository too, but one that opens nothing.
+    let (authorization, mut trial) = (format!("Bearer {token}"), Request::new("HEAD", url.clone()));
+    trial.set_field("Authorization", &authorization);
+    (!matches!(relay.head(outbound, &trial).await.ok()?.head.status, 401 | 403)).then_some(authorization)
 }
 
 fn parameter<'a>(challenge: &'a Head, name: &str) -> Option<&'a str> {

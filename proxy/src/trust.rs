@@ -32,7 +32,8 @@ pub struct Trust {
     general: Route,
     /// It trusts whom any of the programs does.
     pub widest: Route,
-    _bundles: TempDir,
+    /// It goes with the run, and holds nothing secret.
+    pub folder: TempDir,
 }
 
 impl Trust {
@@ -69,7 +70,7 @@ impl Trust {
             environment.extend(program.variables.iter().map(|name| (*name, path.clone().into())));
             routes.push((program, route));
         }
-        Ok(Self { environment, routes, general: base.clone(), widest, _bundles: folder })
+        Ok(Self { environment, routes, general: base.clone(), widest, folder })
     }
 
     pub fn route_for(&self, request: &Request) -> &Route {
@@ -84,9 +85,11 @@ impl Trust {
 fn chosen(program: &Program, project: &Path) -> Option<PathBuf> {
     let (key, files) = program.setting;
     let places = |file: &'static str| -> Vec<PathBuf> {
-        match file.strip_prefix("~/") {
-            Some(rest) => env::home_dir().map(|home| home.join(rest)).into_iter().collect(),
-            None => project.ancestors().map(|folder| folder.join(file)).collect(),
+        let root = || project.ancestors().find(|folder| folder.join("package.json").exists()).unwrap_or(project);
+        match file.split_once('/') {
+            Some(("~", rest)) => env::home_dir().map(|home| home.join(rest)).into_iter().collect(),
+            Some(("..", rest)) => project.ancestors().map(|folder| folder.join(rest)).collect(),
+            _ => vec![root().join(file)],
         }
     };
     let in_settings = || files.iter().copied().flat_map(places).find_map(|file| setting(&file, key));

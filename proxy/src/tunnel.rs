@@ -1,7 +1,7 @@
 //! CONNECT: whether to look inside, and passing bytes blindly if not.
 //!
 //! A tunnel is opened up only if the program can be expected to trust us and the origin has a certificate that it would
-//! have taken. In any other case the program meets the origin itself, and judges it as it always did.
+//! have taken, and asks for none of the program's. In any other case the program meets the origin itself, and judges it as it always did.
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};

@@ -67,6 +67,21 @@ fn a_state_folder_of_format_1_opens() {
 }
 
 #[test]
+fn the_optional_parts_of_format_1_open() {
+    let bob = Machine::new();
+    copy(&fixture("state-with-additions"), &bob.state);
+    let output = bob.run(&["savings", "--json"]).ok();
+    let savings = output.event("savings");
+    assert_eq!(
+        json!([savings["saved_bytes"], savings["served_bytes"], savings["origin_bytes"]]),
+        json!([2500, 700, 1000])
+    );
+    assert_eq!(output.stderr, "");
+    assert_eq!(bob.run(&["cache", "--json"]).ok().event("cache")["limit"], 1_000_000_000);
+    assert_eq!(bob.run(&["group", "list"]).ok().stdout, "Office\n");
+}
+
+#[test]
 fn a_partial_download_of_format_1_resumes() {
     let (alice, bob) = (Machine::new(), Machine::new());
     alice.write("report.bin", "halfdone");
@@ -100,6 +115,8 @@ fn the_fixtures_are_what_the_command_writes() {
     bob.run(&["get", &origin.url("/data.bin"), "-o", "other"]).ok();
     bob.write("project/file", "text");
     drop(bob.share("project"));
+    bob.run(&["cache", "--limit", "1GB"]).ok();
+    bob.run(&["group", "rotate", "office"]).ok();
     let shapes = |state: &Path| {
         let files = tree(state).into_keys().filter(|path| path.extension().is_some_and(|it| it == "json"));
         let mut shapes: Vec<_> =
@@ -108,7 +125,7 @@ fn the_fixtures_are_what_the_command_writes() {
         shapes.dedup_by(|a, b| a == b && a.contains("receipts"));
         shapes
     };
-    assert_eq!(shapes(&bob.state), shapes(&fixture("state")));
+    assert_eq!(shapes(&bob.state), shapes(&fixture("state-with-additions")));
 }
 
 #[test]

@@ -83,6 +83,24 @@ def test_a_member_with_a_damaged_copy_or_that_dies_costs_only_a_download(make_la
     assert saved(process)["origin_bytes"] > 0 and (fault == "damaged" or saved(process)["lan_bytes"] > 0)
 
 
+def test_a_large_object_that_is_damaged_in_our_own_cache_costs_only_a_download(make_lan):
+    site, data = Site(make_lan(2)), contents([20_000_000])["pack0"]
+    script = blob_script(site, data)
+    for is_damaged, source in [(False, "origin_bytes"), (False, "reused_bytes"), (True, "origin_bytes")]:
+        if is_damaged:
+            cached(site.lan, 2)[-1].write_bytes(data[:9_000_000] + b"x" + data[9_000_001:])
+        process = site.install(2, script)
+        assert installed(process) == {"blob": sha256(data)} and saved(process)[source] == len(data)
+
+
+def test_a_server_that_asks_for_a_certificate_gets_the_programs_own(make_lan):
+    site = Site(make_lan(2))
+    leaf = f"-cert {site.authority.with_name('leaf.pem')} -key {site.authority.with_name('leaf.key')}"
+    site.start(1, "openssl", "s_server", *f"-www -accept 8443 -Verify 1 -CAfile {site.authority} {leaf}".split()).line("ACCEPT")
+    process = site.install(2, f"curl -fsS {leaf.replace('-cert', '--cert').replace(' -key', ' --key')} {SITE}:8443/")
+    assert process.wait() == 0 and "Client certificate" in process.stdout, process.stderr
+
+
 def test_what_no_hash_covers_comes_from_the_origin_unless_members_are_trusted(make_lan):
     site = Site(make_lan(3))
     write(site.root / "files/plain-1.0-py3-none-any.whl", contents([500_000])["pack0"])

@@ -127,3 +127,44 @@ fn a_cache_that_is_damaged_deleted_or_full_costs_only_a_download() {
         assert!(objects(&office, "a").is_empty());
     }
 }
+
+#[test]
+fn eight_processes_that_are_killed_at_random_serve_no_wrong_byte_and_keep_to_the_limit() {
+    const LIMIT: u64 = 3_000_000;
+    let office = Office::new();
+    let files: Vec<File> = (0..24).map(|seed| noise(if seed % 2 == 0 { SMALL } else { 600_000 }, seed)).collect();
+    let served = files.clone();
+    let server = HttpServer::start(move |request| served[request.target[1..].parse::<usize>().unwrap()].answer(request));
+    usage(&office, "a", &format!("--limit {LIMIT}"));
+    let (holder, kills) = (serve(&office, "a"), AtomicUsize::new(0));
+    let taken = || {
+        let ledger = fs::File::open(office.home("a").join("state/cache/ledger")).ok().inspect(|it| it.lock().unwrap());
+        let names = files_in(&office.home("a").join("state/cache/names"));
+        let objects = objects(&office, "a").into_iter().filter_map(|path| path.metadata().ok());
+        let taken = names.len() as u64 * 4096 + objects.map(|found| found.len()).sum::<u64>();
+        ledger.map_or(0, |ledger| ledger.unlock().map(|()| taken).unwrap())
+    };
+    let fill = |worker: u64| {
+        let mut random = fastrand::Rng::with_seed(worker);
+        for round in (0..2000).take_while(|_| kills.load(SeqCst) < 200) {
+            let index = random.usize(..files.len());
+            let (url, pin) = (server.url(&format!("/{index}")), sha256(&files[index]));
+            let mut run = office.start("a", &format!("get {url} --sha256 {pin} -o {worker}-{round}"));
+            if round % 4 == 0 {
+                run.delivers(&files[index].bytes);
+                let line = format!("get {url} --peer {} -o {worker}-{round}", holder.address());
+                let mut neighbour = office.start(&format!("b{worker}-{round}"), &line);
+                neighbour.delivers(&files[index].bytes);
+                assert!(!neighbour.stderr().contains("wrong bytes"), "{}", neighbour.stderr());
+            } else {
+                thread::sleep(Duration::from_micros(random.u64(..60_000)));
+                kills.fetch_add(run.is_running().into(), SeqCst);
+            }
+            drop(run);
+            let _ = fs::remove_file(office.home("a").join(format!("{worker}-{round}")));
+            assert!(taken() <= LIMIT);
+        }
+    };
+    thread::scope(|scope| (0..8).for_each(|worker| _ = scope.spawn(move || fill(worker))));
+    assert!(kills.load(SeqCst) >= 200 && taken() > LIMIT / 2);
+}

@@ -95,3 +95,15 @@ fn messages_pass_byte_for_byte_and_bad_ones_are_refused() {
     }
     assert!(child.wait().unwrap().success());
 }
+
+#[test]
+fn an_origin_that_is_down_gives_no_answer_that_could_pass_for_its_own() {
+    let (office, server) = (Office::new(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let mut child = run(&office, &["sh", "-c", "echo $http_proxy; cat"]);
+    let proxy = first_line(&mut child);
+    let (login, proxy) = proxy["http://".len()..].split_once('@').unwrap();
+    let (mut near, login) = (TcpStream::connect(proxy).unwrap(), data_encoding::BASE64.encode(login.as_bytes()));
+    write!(near, "GET http://{server}/ HTTP/1.1\r\nProxy-Authorization: Basic {login}\r\n\r\n").unwrap();
+    assert_eq!(near.read(&mut [0; 100]).unwrap_or(0), 0);
+    assert!(child.wait().unwrap().success());
+}

@@ -104,6 +104,10 @@ impl Run {
         })
     }
 
+    pub fn is_running(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     pub fn status(&mut self) -> i32 {
         wait_for("a command ends", || self.child.try_wait().unwrap()).code().unwrap()
     }

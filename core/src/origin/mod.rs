@@ -29,5 +29,6 @@ pub use digest::{Algorithm, Digest};
 pub use head::{ContentRange, Head};
 pub use resource::{Error, Resource, basic_credentials, is_local, redacted, redirect};
 pub use sample::{HEAD_SAMPLE, Sample, head_sample, middle_sample, second_validator, tail_sample};
+pub use secrets::looks_random;
 pub use url::Url;
 pub use validator::Validator;

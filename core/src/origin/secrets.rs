@@ -71,7 +71,8 @@ fn is_unix_time(text: &str) -> bool {
     matches!(text.len(), 10 | 13) && text.starts_with('1') && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-fn looks_random(text: &str) -> bool {
+/// Whether it is a UUID, or has a run of 16 or more letters and digits that are not all of one kind.
+pub fn looks_random(text: &str) -> bool {
     let is_uuid = text.len() == 36 && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
     let is_random = |run: &str| {
         let has = |class: fn(&u8) -> bool| run.as_bytes().iter().any(class);

@@ -120,23 +120,18 @@ impl Cache {
         named.dedup();
         let failed = |error| disk::Error::io(&self.folder, error);
         let json = json.map_err(io::Error::from).map_err(failed)?;
-        let file = self
-            .make_room(&path, record.length, named.len() as u64 * NAME_COST.max(json.len() as u64))
-            .map_err(failed)?;
-        // Whoever else adds this object writes the same bytes, so the two cannot harm each other.
+        // It takes its name when it is whole, since a reader that has checked a piece does not check it again.
+        let unnamed =
+            path.with_extension(format!("{:016x}", getrandom::u64().map_err(io::Error::other).map_err(failed)?));
+        let (file, names) = self.make_room(&unnamed, record.length, &named, &json).map_err(failed)?;
         let copy = |offset, bytes: &[u8]| platform::write_all_at(&file, bytes, offset).map_err(failed);
-        from.visit(0..record.length, cancel, copy)
-            .and_then(|()| from.check())
-            .inspect_err(|_| _ = fs::remove_file(&path))?;
-        let now = SystemTime::now();
-        file.set_modified(now).map_err(failed)?;
-        let write_name = |name: &PathBuf| {
-            let file = self.create(name)?;
-            platform::write_all_at(&file, &json, 0)?;
-            file.set_len(json.len() as u64)?;
-            file.set_modified(now)
+        let name = || {
+            let now = SystemTime::now();
+            names.iter().chain([&file]).try_for_each(|file| file.set_modified(now))?;
+            fs::rename(&unnamed, &path)
         };
-        named.iter().try_for_each(write_name).map_err(failed)
+        let copied = from.visit(0..record.length, cancel, copy).and_then(|()| from.check());
+        copied.and_then(|()| name().map_err(failed)).inspect_err(|_| _ = fs::remove_file(&unnamed))
     }
 
     /// A nameless file for a download that has no target. It is not counted against the limit.
@@ -178,19 +173,20 @@ impl Cache {
         }
     }
 
-    /// The object's file, which has its full length before anyone else can count it.
-    fn make_room(&self, path: &Path, length: u64, names_cost: u64) -> io::Result<File> {
+    /// The files of an object and of its names, which have their full length before anyone else can count them.
+    fn make_room(&self, path: &Path, length: u64, names: &[PathBuf], record: &[u8]) -> io::Result<(File, Vec<File>)> {
         self.make_folder()?;
         let ledger = Ledger::lock(&self.folder)?;
         let free = fs4::available_space(&self.folder).unwrap_or(u64::MAX);
         let spare = i128::from(free) - i128::from(Staging::DEFAULT_KEEP_FREE);
+        let names_cost = names.len() as u64 * NAME_COST.max(record.len() as u64);
         ledger.book(length.saturating_add(names_cost), self.limit(), spare)?;
-        let file = self.create(path)?;
-        file.set_len(length).map(|()| file)
-    }
-
-    fn create(&self, path: &Path) -> io::Result<File> {
-        platform::open_below(&self.folder, path, Access::Create)
+        let create = |path: &Path, bytes: &[u8], length| {
+            let file = platform::open_below(&self.folder, path, Access::Create)?;
+            platform::write_all_at(&file, bytes, 0).and_then(|()| file.set_len(length)).map(|()| file)
+        };
+        let names = names.iter().map(|name| create(name, record, record.len() as u64)).collect::<Result<_, _>>()?;
+        Ok((create(path, &[], length)?, names))
     }
 
     fn make_folder(&self) -> io::Result<()> {
@@ -212,13 +208,17 @@ impl Cache {
 impl Object {
     /// Its content, if that has its SHA-256. Otherwise the object is dropped.
     pub(crate) fn open(&self, cancel: &AtomicBool) -> Option<Store> {
-        let store = Store::loose(Loose::File(platform::open_regular(&self.path).ok()?), self.record.length);
+        let store = self.open_unchecked()?;
         match disk::sha256(&store, cancel) {
             Ok(found) if found == self.record.sha256 => self.touch(),
             Err(disk::Error::Cancelled) => return None,
             _ => return fs::remove_file(&self.path).ok().and(None),
         }
         Some(store)
+    }
+
+    pub(crate) fn open_unchecked(&self) -> Option<Store> {
+        Some(Store::loose(Loose::File(platform::open_regular(&self.path).ok()?), self.record.length))
     }
 
     /// Marks it as used now.

@@ -7,8 +7,8 @@
 //! names/GROUP/large/KEY   one more for an object that is worth publishing
 //! ```
 //!
-//! A file's time is that of its last use. Nothing is synced, and only making room takes the lock: a name is written
-//! after its object, and whatever is missing, torn or damaged counts as not there.
+//! A file's time is that of its last use. Nothing is synced, and only making room takes the lock: an object is
+//! renamed into place, and whatever is missing, torn or damaged counts as not there.
 
 mod folder;
 mod ledger;

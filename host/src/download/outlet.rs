@@ -99,7 +99,12 @@ impl Outlet {
     }
 
     /// Gives the store's bytes up to `end`. False if it has stopped at a chunk that `is_sound` refuses.
-    async fn give(&self, store: &Arc<Store>, end: u64, is_sound: impl Fn(u64, &[u8]) -> bool) -> Result<bool, Error> {
+    pub(super) async fn give(
+        &self,
+        store: &Arc<Store>,
+        end: u64,
+        is_sound: impl Fn(u64, &[u8]) -> bool,
+    ) -> Result<bool, Error> {
         let mut given = lock(&self.given).clone();
         if !given.from.as_ref().is_some_and(|from| Arc::ptr_eq(from, store)) {
             given.from = Some(store.clone());

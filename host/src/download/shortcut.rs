@@ -5,11 +5,12 @@ use std::sync::Arc;
 use lanfirst_core::Id;
 use lanfirst_core::inquiry::MAX_OBJECT;
 use lanfirst_core::kad::Version;
-use lanfirst_core::node::{Answer, Inquiry, OriginReason, Progress, Source};
+use lanfirst_core::node::{Answer, Content, Inquiry, OriginReason, Progress, Source};
 
 use super::candidate::{Candidate, Provenance};
 use super::handle::Waiting;
-use super::job::Job;
+use super::job::{Job, Output};
+use super::outlet::{HELD_BACK, Outlet};
 use super::stock::Stock;
 use super::url_origin::UrlOrigin;
 use crate::cache::OWN;
@@ -22,6 +23,8 @@ use crate::library::Offer;
 
 /// A first answer may be of an old version, and a second may have the current version's ID and other bytes.
 const ROUNDS: usize = 3;
+/// To hash more than this before the first byte could outlast a reader's patience.
+const CHECKED_AHEAD: u64 = 16 << 20;
 
 pub(super) struct Shortcut<'a> {
     job: &'a Arc<Job>,
@@ -34,6 +37,8 @@ pub(super) struct Shortcut<'a> {
 struct Copy {
     store: Arc<Store>,
     sha256: Option<[u8; 32]>,
+    /// Its pieces, if they have been hashed before.
+    pieces: Option<Content>,
     /// Which version of this URL it is said to be.
     version: Option<Version>,
     group: Option<Id>,
@@ -53,7 +58,7 @@ impl<'a> Shortcut<'a> {
     /// `None` means that it takes a transfer. Only a candidate from the origin is still to be checked.
     pub(super) async fn run(&mut self, stock: &Arc<Stock>) -> Result<Option<Candidate>, Cause> {
         let (job, plan) = (self.job, &self.job.plan);
-        if let Some(copy) = self.cached(stock).await
+        if let Some(copy) = self.cached(stock).await?
             && let Some(candidate) = self.confirm(copy).await?
         {
             return Ok(Some(candidate));
@@ -71,7 +76,14 @@ impl<'a> Shortcut<'a> {
                 _ => return Ok(None),
             };
             let (version, source) = (object.version, Some(Source::Member(object.from)));
-            let copy = Copy { store: in_memory(object.bytes), sha256: None, version, group: Some(*group), source };
+            let copy = Copy {
+                store: in_memory(object.bytes),
+                sha256: None,
+                pieces: None,
+                version,
+                group: Some(*group),
+                source,
+            };
             if let Some(candidate) = self.confirm(copy).await? {
                 return Ok(Some(candidate));
             }
@@ -87,20 +99,56 @@ impl<'a> Shortcut<'a> {
         }
     }
 
-    async fn cached(&self, stock: &Arc<Stock>) -> Option<Copy> {
-        let (stock, name) = (Some(stock.clone()).filter(|stock| stock.cached.is_some())?, self.job.plan.name());
+    async fn cached(&self, stock: &Arc<Stock>) -> Result<Option<Copy>, Error> {
+        let (plan, Some((object, group))) = (&self.job.plan, &stock.cached) else { return Ok(None) };
+        let (record, stock) = (&object.record, stock.clone());
         self.job.ticket.set_waiting(Waiting::Disk);
-        let open = move |job: &Job| {
-            let (object, group) = stock.cached.as_ref()?;
-            Some(Copy {
-                store: object.open(job.ticket.cancel_flag())?.into(),
-                sha256: Some(object.record.sha256),
-                version: object.record.version().filter(|(of, _)| Some(*of) == name).map(|(_, version)| version),
-                group: Some(*group).filter(|group| *group != OWN),
-                source: None,
-            })
+        let is_named = plan.trusts_digest && plan.pin() == Some(record.sha256);
+        let store = match &self.job.output {
+            Output::Reader(outlet) if is_named && record.length > CHECKED_AHEAD => {
+                self.give_by_pieces(stock, outlet).await?
+            }
+            _ => self
+                .job
+                .blocking(move |job| stock.cached.as_ref()?.0.open(job.ticket.cancel_flag()))
+                .await
+                .map(Arc::new),
         };
-        self.job.blocking(open).await
+        Ok(store.map(|store| Copy {
+            store,
+            sha256: Some(record.sha256),
+            pieces: record.file(),
+            version: record.version().filter(|(of, _)| Some(*of) == plan.name()).map(|(_, version)| version),
+            group: Some(*group).filter(|group| *group != OWN),
+            source: None,
+        }))
+    }
+
+    /// Gives each piece of the cached object once it is checked. After a damaged one, a download supplies the rest.
+    async fn give_by_pieces(&self, stock: Arc<Stock>, outlet: &Outlet) -> Result<Option<Arc<Store>>, Error> {
+        let held = stock.clone();
+        let open = move |_: &Job| {
+            let (object, _) = held.cached.as_ref()?;
+            object.touch();
+            object.open_unchecked().map(Arc::new).zip(object.record.file())
+        };
+        let Some((store, content)) = self.job.blocking(open).await else { return Ok(None) };
+        let (layout, mut progress) = (content.layout(), Progress::default());
+        progress.length = Some(layout.length());
+        self.job.ticket.set_progress(progress);
+        for (piece, expected) in (0..).zip(content.hashes()) {
+            let read = store.clone();
+            let found =
+                self.job.blocking(move |job| disk::hash_piece(&read, layout, piece, job.ticket.cancel_flag())).await;
+            if found.ok() != Some(*expected) {
+                self.job
+                    .blocking(move |_| stock.cached.iter().for_each(|(it, _)| _ = std::fs::remove_file(&it.path)))
+                    .await;
+                return Ok(None);
+            }
+            outlet.give(&store, layout.offset(piece + 1).min(layout.length() - HELD_BACK), |_, _| true).await?;
+        }
+        Ok(Some(store))
     }
 
     /// The keys that only the right content has.
@@ -175,8 +223,14 @@ impl<'a> Shortcut<'a> {
             Err(http::Error::Changed) => return Ok(None),
             bytes => bytes?,
         };
-        let copy =
-            Copy { store: in_memory(bytes), sha256: None, version: None, group: None, source: Some(Source::Origin) };
+        let copy = Copy {
+            store: in_memory(bytes),
+            sha256: None,
+            pieces: None,
+            version: None,
+            group: None,
+            source: Some(Source::Origin),
+        };
         let version = version.filter(|_| url.may_be_shared() == Some(true) || !plan.has_exact_digest());
         Ok(Some(Candidate { origin_reason: Some(reason), ..self.candidate(copy, version, Provenance::Plain).await? }))
     }
@@ -211,8 +265,12 @@ impl<'a> Shortcut<'a> {
             let cancel = job.ticket.cancel_flag();
             let sha256 = copy.sha256.map_or_else(|| disk::sha256(&copy.store, cancel), Ok)?;
             let by_version = version.filter(|_| !job.plan.has_exact_digest()).map(|(_, version)| version.content);
-            let mut content =
-                Offer::content_of_file(&copy.store, by_version.unwrap_or(Id::of_sha256(&sha256)), None, cancel)?;
+            let mut content = Offer::content_of_file(
+                &copy.store,
+                by_version.unwrap_or(Id::of_sha256(&sha256)),
+                copy.pieces.as_ref(),
+                cancel,
+            )?;
             content.version = version;
             Ok(Candidate { sha256: Some(sha256), ..Candidate::new(copy.store, Some(content), provenance, progress) })
         };

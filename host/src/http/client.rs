@@ -206,7 +206,7 @@ impl Client {
             return Ok((self.open_proxy(&proxy, url).await?, Vec::new()));
         }
         let (stream, addresses) = self.reach(url).await?;
-        Ok((if url.scheme() == "https" { self.secure(url, stream).await? } else { stream }, addresses))
+        Ok((if url.scheme() == "https" { self.secure(url, stream, false).await? } else { stream }, addresses))
     }
 
     fn check_place(&self, url: &Url, addresses: Vec<IpAddr>) -> Result<Vec<IpAddr>, Error> {
@@ -224,7 +224,7 @@ impl Client {
             self.check_place(url, self.resolve(url).await.unwrap_or_default())?;
         }
         let (stream, _) = self.dial(proxy, self.resolve(proxy).await?).await?;
-        if proxy.scheme() == "https" { self.secure(proxy, stream).await } else { Ok(stream) }
+        if proxy.scheme() == "https" { self.secure(proxy, stream, false).await } else { Ok(stream) }
     }
 
     /// A stream to the URL's host and port, by way of a proxy.
@@ -262,8 +262,13 @@ impl Client {
         Ok((Box::new(stream), addresses))
     }
 
-    pub(crate) async fn secure(&self, url: &Url, stream: Box<dyn Stream>) -> Result<Box<dyn Stream>, Error> {
-        let secured = within(self.patience(), self.tls.connect(url, stream, &self.workers)).await;
+    pub(crate) async fn secure(
+        &self,
+        url: &Url,
+        stream: Box<dyn Stream>,
+        is_for_another: bool,
+    ) -> Result<Box<dyn Stream>, Error> {
+        let secured = within(self.patience(), self.tls.connect(url, stream, is_for_another, &self.workers)).await;
         secured.map_err(|error| Error::talking(&error, url))
     }
 }

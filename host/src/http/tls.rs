@@ -15,7 +15,7 @@ pub(super) struct Tls {
     #[cfg(feature = "http")]
     roots: super::trust::Roots,
     #[cfg(feature = "http")]
-    connector: async_lock::OnceCell<futures_rustls::TlsConnector>,
+    configuration: async_lock::OnceCell<std::sync::Arc<rustls::ClientConfig>>,
 }
 
 impl Tls {
@@ -29,25 +29,42 @@ impl Tls {
         Ok(Self {})
     }
 
+    /// A stream that `is_for_another` program fails if the server asks for a certificate, which that program may have.
     #[cfg(feature = "http")]
     pub(super) async fn connect(
         &self,
         url: &Url,
         stream: Box<dyn Stream>,
+        is_for_another: bool,
         workers: &Workers,
     ) -> io::Result<Box<dyn Stream>> {
         let configure = || {
             let roots = self.roots.clone();
-            workers.run(|| roots.configuration().map(Into::into))
+            workers.run(|| roots.configuration())
         };
-        let connector = self.connector.get_or_try_init(configure).await.map_err(io::Error::other)?;
+        let mut configuration = self.configuration.get_or_try_init(configure).await.map_err(io::Error::other)?.clone();
+        let asked = std::sync::Arc::new(super::trust::Asked::default());
+        if is_for_another {
+            std::sync::Arc::make_mut(&mut configuration).client_auth_cert_resolver = asked.clone();
+        }
         let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']).to_owned();
         let name = host.try_into().map_err(|_| io::Error::other(rustls::Error::UnsupportedNameType))?;
-        Ok(Box::new(connector.connect(name, stream).await?))
+        let secured = futures_rustls::TlsConnector::from(configuration).connect(name, stream).await?;
+        if asked.0.get().is_some() {
+            Err(io::Error::other("it asks for a client certificate"))
+        } else {
+            Ok(Box::new(secured))
+        }
     }
 
     #[cfg(not(feature = "http"))]
-    pub(super) async fn connect(&self, _: &Url, _: Box<dyn Stream>, _: &Workers) -> io::Result<Box<dyn Stream>> {
+    pub(super) async fn connect(
+        &self,
+        _: &Url,
+        _: Box<dyn Stream>,
+        _: bool,
+        _: &Workers,
+    ) -> io::Result<Box<dyn Stream>> {
         Err(super::error::malformed("TLS, which this build lacks; build it with the `http` feature"))
     }
 }

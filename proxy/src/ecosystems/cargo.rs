@@ -6,8 +6,8 @@ use std::sync::Mutex;
 use lanfirst_core::origin::{Algorithm, Digest, Head, Url};
 use serde::Deserialize;
 
-use super::common::{Cover, Ecosystem, Learnt, checked_by, ends_in};
-use crate::facts::Fact;
+use super::common::{Cover, Ecosystem, checked_by, ends_in};
+use crate::facts::{Fact, Learnt};
 use crate::lock;
 use crate::message::Request;
 use crate::programs::Program;
@@ -56,10 +56,10 @@ impl Ecosystem for Cargo {
             if patterns.len() < MAX_INDEXES {
                 patterns.insert(index.into(), dl);
             }
-            return Learnt::new();
+            return Learnt::default();
         }
         let Some((_, pattern)) = patterns.iter().rfind(|(index, _)| url.starts_with(*index)) else {
-            return Learnt::new();
+            return Learnt::default();
         };
         let releases = serde_json::Deserializer::from_slice(body).into_iter::<Release>().map_while(Result::ok);
         releases
@@ -71,7 +71,7 @@ impl Ecosystem for Cargo {
         &[Program {
             agents: AGENTS,
             variables: &["CARGO_HTTP_CAINFO"],
-            setting: ("cainfo", &[".cargo/config.toml", "~/.cargo/config.toml"]),
+            setting: ("cainfo", &["../.cargo/config.toml", "~/.cargo/config.toml"]),
             fallbacks: &["SSL_CERT_FILE"],
         }]
     }

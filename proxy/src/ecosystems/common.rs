@@ -1,18 +1,18 @@
 //! What an ecosystem must tell, and the tests of shape that several use.
 
-use lanfirst_core::origin::{Digest, Head, Url};
+use lanfirst_core::origin::{self, Digest, Head, Url};
 
-use crate::facts::Fact;
+use crate::facts::Learnt;
 use crate::message::Request;
 use crate::programs::Program;
-
-pub type Learnt = Vec<(Url, Fact)>;
 
 /// What would cover a file that has the shape of a published one, if no index has listed it.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Cover {
-    /// The digest in its URL.
-    Url(Digest),
+    /// The digest that the request itself names.
+    Named(Digest),
+    /// The digest in a lock file, since the program works from one.
+    Lock,
     /// The program checks it, against a hash that it has from elsewhere.
     Program,
     Nothing,
@@ -22,6 +22,11 @@ pub trait Ecosystem: Sync {
     /// `None` if the request is for no published file of this ecosystem.
     fn recognise(&self, request: &Request) -> Option<Cover>;
 
+    /// Whether a URL may have a token among its folders, and so would pass for a public one.
+    fn has_token(&self, url: &Url) -> bool {
+        has_token(url)
+    }
+
     /// Whether the response's body lists files.
     fn is_index(&self, _request: &Request) -> bool {
         false
@@ -29,7 +34,7 @@ pub trait Ecosystem: Sync {
 
     /// What a response says of files. `body` is decoded, and is empty unless it is an index.
     fn learn(&self, _request: &Request, _head: &Head, _body: &[u8]) -> Learnt {
-        Learnt::new()
+        Learnt::default()
     }
 
     fn lock_files(&self) -> &'static [&'static str] {
@@ -37,7 +42,7 @@ pub trait Ecosystem: Sync {
     }
 
     fn read_lock(&self, _text: &str) -> Learnt {
-        Learnt::new()
+        Learnt::default()
     }
 
     /// Its programs that have variables of their own.
@@ -61,4 +66,10 @@ pub fn ends_in(url: &Url, endings: &[&str]) -> bool {
 
 pub fn checked_by(request: &Request, agents: &[&str]) -> Cover {
     if request.is_from(agents) { Cover::Program } else { Cover::Nothing }
+}
+
+/// Indexes file archives under their long hashes, so those are no tokens.
+pub fn has_token(url: &Url) -> bool {
+    let is_hash = |folder: &str| matches!(folder.len(), 60 | 64) && folder.bytes().all(|byte| byte.is_ascii_hexdigit());
+    segments(url).iter().rev().skip(1).any(|folder| origin::looks_random(folder) && !is_hash(folder))
 }

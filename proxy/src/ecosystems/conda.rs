@@ -1,18 +1,23 @@
 //! conda and mamba: packages beside their channel's `repodata.json`, against which the program checks them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
+use std::sync::Mutex;
 
-use lanfirst_core::origin::{Algorithm, Digest, Head};
+use lanfirst_core::origin::{Algorithm, Digest, Head, Url};
 use serde::Deserialize;
 
-use super::common::{Cover, Ecosystem, Learnt, checked_by, ends_in, segments};
-use crate::facts::Fact;
+use super::common::{Cover, Ecosystem, checked_by, ends_in, has_token, segments};
+use crate::facts::{Fact, Key, Learnt};
+use crate::lock;
 use crate::message::Request;
 use crate::programs::Program;
 
 const AGENTS: &[&str] = &["conda/", "mamba/", "libmamba/", "micromamba/"];
+const MAX_CHANNELS: usize = 4096;
 
-pub struct Conda;
+/// The folders whose repodata has been asked for. It may be too large to read, or unchanged and so not sent.
+#[derive(Default)]
+pub struct Conda(Mutex<HashSet<Key>>);
 
 #[derive(Deserialize)]
 struct Repodata {
@@ -28,17 +33,27 @@ struct Package {
 }
 
 impl Ecosystem for Conda {
-    /// A private channel has its token in the path, after `/t/`, and would pass for a public one.
+    /// A package that is given by its URL is checked against nothing.
     fn recognise(&self, request: &Request) -> Option<Cover> {
-        let has_token = segments(&request.url).contains(&"t");
-        (ends_in(&request.url, &[".conda", ".tar.bz2"]) && !has_token).then(|| checked_by(request, AGENTS))
+        let is_listed = || folder(&request.url).is_some_and(|folder| lock(&self.0).contains(&folder));
+        ends_in(&request.url, &[".conda", ".tar.bz2"])
+            .then(|| checked_by(request, if is_listed() { AGENTS } else { &[] }))
+    }
+
+    /// A private channel has it after `/t/`.
+    fn has_token(&self, url: &Url) -> bool {
+        segments(url).contains(&"t") || has_token(url)
     }
 
     fn is_index(&self, request: &Request) -> bool {
         ends_in(&request.url, &["repodata.json", "repodata.json.zst"])
     }
 
-    fn learn(&self, request: &Request, _: &Head, body: &[u8]) -> Learnt {
+    fn learn(&self, request: &Request, head: &Head, body: &[u8]) -> Learnt {
+        let is_repodata = segments(&request.url).last().is_some_and(|name| name.contains("repodata"));
+        if is_repodata && head.status < 400 && request.is_from(AGENTS) && lock(&self.0).len() < MAX_CHANNELS {
+            lock(&self.0).extend(folder(&request.url));
+        }
         let packages =
             serde_json::from_slice(body).into_iter().flat_map(|it: Repodata| it.packages.into_iter().chain(it.newer));
         let fact = |package: Package| Fact::new(package.sha256.and_then(|hex| Digest::parse(Algorithm::Sha256, &hex)));
@@ -55,4 +70,8 @@ impl Ecosystem for Conda {
             fallbacks: &["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
         }]
     }
+}
+
+fn folder(url: &Url) -> Option<Key> {
+    url.join(".").ok().map(|folder| Key::of(&folder))
 }

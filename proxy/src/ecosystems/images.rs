@@ -11,7 +11,12 @@ impl Ecosystem for Images {
     fn recognise(&self, request: &Request) -> Option<Cover> {
         let (_, "blobs", reference) = parts(&request.url)? else { return None };
         let hex = reference.strip_prefix("sha256:").or(reference.strip_prefix("sha256%3A"))?;
-        Digest::parse(Algorithm::Sha256, hex).map(Cover::Url)
+        Digest::parse(Algorithm::Sha256, hex).map(Cover::Named)
+    }
+
+    /// Its tokens go in headers, and its paths are full of hashes.
+    fn has_token(&self, _: &Url) -> bool {
+        false
     }
 
     /// Go reads the variable only where the system has no store of its own.

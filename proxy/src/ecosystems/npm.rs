@@ -1,12 +1,12 @@
-//! npm: tarballs at `NAME/-/FILE.tgz`, listed with their integrity by a package's document or by the lock file.
+//! npm: tarballs at `NAME/-/FILE.tgz`, listed with their integrity by a package's document.
 
 use std::collections::BTreeMap;
 
 use lanfirst_core::origin::{Algorithm, Digest, Head, Url};
 use serde::Deserialize;
 
-use super::common::{Cover, Ecosystem, Learnt, checked_by, ends_in};
-use crate::facts::Fact;
+use super::common::{Cover, Ecosystem, ends_in};
+use crate::facts::{Fact, Learnt};
 use crate::message::Request;
 use crate::programs::Program;
 
@@ -25,23 +25,18 @@ struct Version {
 }
 
 #[derive(Deserialize)]
-struct Lock {
-    packages: BTreeMap<String, Tarball>,
-}
-
-#[derive(Deserialize)]
 struct Tarball {
-    #[serde(alias = "resolved")]
     tarball: Option<String>,
     integrity: Option<String>,
     shasum: Option<String>,
 }
 
 impl Ecosystem for Npm {
-    /// Only `npm ci` is sure to have a hash for a tarball that no document has listed.
+    /// npm tells the hash that it will check the tarball against, if it has one.
     fn recognise(&self, request: &Request) -> Option<Cover> {
-        let agents = if request.field("npm-command") == "ci" { AGENTS } else { &[] };
-        (request.url.path().contains("/-/") && ends_in(&request.url, &[".tgz"])).then(|| checked_by(request, agents))
+        let named = || Fact::new(digests(request.field("pacote-integrity"))).digest;
+        (request.url.path().contains("/-/") && ends_in(&request.url, &[".tgz"]))
+            .then(|| named().map_or(Cover::Nothing, Cover::Named))
     }
 
     fn is_index(&self, request: &Request) -> bool {
@@ -58,18 +53,6 @@ impl Ecosystem for Npm {
         versions.filter_map(|version| version.dist?.fact()).collect()
     }
 
-    fn lock_files(&self) -> &'static [&'static str] {
-        &["package-lock.json", "npm-shrinkwrap.json"]
-    }
-
-    fn read_lock(&self, text: &str) -> Learnt {
-        serde_json::from_str(text)
-            .into_iter()
-            .flat_map(|lock: Lock| lock.packages.into_values())
-            .filter_map(Tarball::fact)
-            .collect()
-    }
-
     fn programs(&self) -> &'static [Program] {
         &[Program {
             agents: AGENTS,
@@ -82,15 +65,16 @@ impl Ecosystem for Npm {
 
 impl Tarball {
     fn fact(self) -> Option<(Url, Fact)> {
-        let listed = self.integrity.iter().flat_map(|list| list.split_whitespace()).filter_map(|hash| {
-            match hash.split_once('-')? {
-                ("sha512", value) => Digest::parse(Algorithm::Sha512, value),
-                ("sha256", value) => Digest::parse(Algorithm::Sha256, value),
-                ("sha1", value) => Digest::parse(Algorithm::Sha1, value),
-                _ => None,
-            }
-        });
         let old = self.shasum.and_then(|hex| Digest::parse(Algorithm::Sha1, &hex));
-        Some((Url::parse(&self.tarball?).ok()?, Fact::new(listed.chain(old))))
+        Some((Url::parse(&self.tarball?).ok()?, Fact::new(digests(&self.integrity.unwrap_or_default()).chain(old))))
     }
+}
+
+fn digests(integrity: &str) -> impl Iterator<Item = Digest> {
+    integrity.split_whitespace().filter_map(|hash| match hash.split_once('-')? {
+        ("sha512", value) => Digest::parse(Algorithm::Sha512, value),
+        ("sha256", value) => Digest::parse(Algorithm::Sha256, value),
+        ("sha1", value) => Digest::parse(Algorithm::Sha1, value),
+        _ => None,
+    })
 }

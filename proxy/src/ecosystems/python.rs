@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use lanfirst_core::origin::{Algorithm, Digest, Head, Resource, Url};
 use serde::Deserialize;
 
-use super::common::{Cover, Ecosystem, Learnt, ends_in};
-use crate::facts::Fact;
+use super::common::{Cover, Ecosystem, ends_in};
+use crate::facts::{Fact, Learnt};
 use crate::message::Request;
-use crate::programs::Program;
+use crate::programs::{NO_SETTING, Program};
 
 pub struct Python;
 
@@ -24,14 +24,12 @@ struct File {
 }
 
 impl Ecosystem for Python {
-    /// Neither program checks a file that it was given by its URL alone. uv names its subcommand, and `sync` has a lock.
+    /// Neither program checks a file that it was given by its URL alone. uv names its subcommand.
     fn recognise(&self, request: &Request) -> Option<Cover> {
-        let is_locked = request.is_from(&["uv/"]) && request.field("user-agent").contains(r#""subcommand":["sync"]"#);
-        ends_in(&request.url, &[".whl", ".tar.gz", ".zip"]).then_some(if is_locked {
-            Cover::Program
-        } else {
-            Cover::Nothing
-        })
+        let does = |verb| request.field("user-agent").contains(&format!(r#""subcommand":["{verb}"]"#));
+        let cover =
+            if request.is_from(&["uv/"]) && (does("sync") || does("run")) { Cover::Lock } else { Cover::Nothing };
+        ends_in(&request.url, &[".whl", ".tar.gz", ".zip"]).then_some(cover)
     }
 
     fn is_index(&self, request: &Request) -> bool {
@@ -66,22 +64,32 @@ impl Ecosystem for Python {
     }
 
     /// uv writes each file on a line of its own, as `{ url = "…", hash = "sha256:…" }`.
+    ///
+    /// A package's own URL gets no digest: another project may name it too, and want what it holds now.
     fn read_lock(&self, text: &str) -> Learnt {
         let value = |line: &'_ str, start: &str| Some(line.split_once(start)?.1.split('"').next()?.to_owned());
         let file = |line: &str| {
             let digest = value(line, "hash = \"sha256:").and_then(|hex| Digest::parse(Algorithm::Sha256, &hex));
             Some((Url::parse(&value(line, "{ url = \"")?).ok()?, Fact::new(digest)))
         };
-        text.lines().filter(|line| !line.starts_with("source")).filter_map(file).collect()
+        text.lines().filter_map(file).collect()
     }
 
     fn programs(&self) -> &'static [Program] {
-        &[Program {
-            agents: &["pip/", "python-requests/", "poetry/"],
-            variables: &["REQUESTS_CA_BUNDLE", "PIP_CERT"],
-            setting: ("cert", &["~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf"]),
-            fallbacks: &["CURL_CA_BUNDLE"],
-        }]
+        &[
+            Program {
+                agents: &["pip/"],
+                variables: &["PIP_CERT"],
+                setting: ("cert", &["~/.config/pip/pip.conf", "~/.pip/pip.conf", "/etc/pip.conf"]),
+                fallbacks: &["REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE"],
+            },
+            Program {
+                agents: &["python-requests/", "poetry/"],
+                variables: &["REQUESTS_CA_BUNDLE"],
+                setting: NO_SETTING,
+                fallbacks: &["CURL_CA_BUNDLE"],
+            },
+        ]
     }
 
     fn other_agents(&self) -> &'static [&'static str] {
