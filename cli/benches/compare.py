@@ -2,7 +2,8 @@
 """Runs lanfirst, libtorrent and curl in turn on a LAN of network namespaces, and prints medians and ratios.
 
 It needs Linux, root, iproute2, nftables, nginx, curl, `pip install libtorrent`, and 3 GiB free in the store. It runs
-target/release/lanfirst, or $LANFIRST. Every copy is compared with its original. Each run goes to stderr, and the
+target/release/lanfirst, or $LANFIRST, and $LANFIRST_RELEASED beside it if that is set. The rows with package managers
+need uv and 12 GiB. Every copy is compared with its original. Each run goes to stderr, and the
 medians to stdout. The exit status is 1 if a target is missed.
 """
 
@@ -12,11 +13,13 @@ import sys
 from pathlib import Path
 
 import chart
+import installs
 import neighbours
+import objects
 import office
 from rig import LANFIRST, Options, Outcome, rig_for
 
-ROWS = {row.__name__: row for row in neighbours.ROWS + office.ROWS}
+ROWS = {row.__name__: row for row in neighbours.ROWS + office.ROWS + objects.ROWS + installs.ROWS}
 CHARTED = ["large", "small", "many"]
 
 
@@ -52,7 +55,8 @@ def report(outcome: Outcome, judges: bool) -> None:
         print(f"  {tool:16}" + "".join(f"{value:9.3f} {unit}" for unit, value in figures.items()))
     for verdict in outcome.verdicts if judges else []:
         word = "met" if verdict.is_met else "MISSED"
-        print(f"  {word:8}{verdict.what}: {verdict.figure:.3f} (target {verdict.relation} {verdict.target})")
+        interval = " [{:.3f}, {:.3f}]".format(*verdict.interval) if verdict.interval else ""
+        print(f"  {word:8}{verdict.what}: {verdict.figure:.3f}{interval} (target {verdict.relation} {verdict.target})")
     print(flush=True)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from rig import MIB, RUNTIMES, Figures, Options, Outcome, Rig, Verdict, Word, in_turn
+from rig import MIB, RELEASED, RUNTIMES, Figures, Medians, Options, Outcome, Rig, Verdict, Word, in_turn
 from tools import LT_PEER, Curl, Lanfirst, Libtorrent, PlainCopy
 
 Tools = dict[str, Callable[[], Figures]]
@@ -13,16 +13,17 @@ Tools = dict[str, Callable[[], Figures]]
 
 def every_tool(rig: Rig, original: Path, discovers: bool = False) -> Tools:
     tools: Tools = {runtime: Lanfirst(rig, original, runtime).fetch for runtime in RUNTIMES}
+    tools |= {"last release": Lanfirst(rig, original, "smol", program=RELEASED).fetch} if RELEASED else {}
     return tools | {
         "libtorrent": Libtorrent(rig, original, discovers=discovers).fetch,
         "curl": Curl(rig, original).fetch,
     }
 
 
-def against_libtorrent(medians: dict[str, Figures], most: float) -> Outcome:
-    ratios = {runtime: medians[runtime]["s"] / medians["libtorrent"]["s"] for runtime in RUNTIMES}
+def against_libtorrent(medians: Medians, most: float) -> Outcome:
+    verdicts = [medians.ratio(runtime, "libtorrent", most) for runtime in RUNTIMES]
     return Outcome(
-        medians, [Verdict(f"{name} / libtorrent, time", ratio, "<=", most) for name, ratio in ratios.items()]
+        medians, verdicts + ([medians.ratio("smol", "last release", 1)] if "last release" in medians else [])
     )
 
 
@@ -31,15 +32,32 @@ def large(rig: Rig, options: Options) -> Outcome:
     original = rig.noise("large", 1024 * MIB // options.shrink)
     tools = every_tool(rig, original) | {"plain copy": PlainCopy(rig, original).fetch}
     medians = in_turn(options.runs, tools, warm_up=True)
-    smol, std, libtorrent = medians["smol"], medians["std"], medians["libtorrent"]
-    peak = max(runtime[f"{end} MiB"] for runtime in (smol, std) for end in ("fetcher", "holder"))
+    peak = max(medians[runtime][f"{end} MiB"] for runtime in RUNTIMES for end in ("fetcher", "holder"))
     verdicts = [
-        Verdict("smol / libtorrent, time", smol["s"] / libtorrent["s"], "<=", 0.85),
-        Verdict("smol / libtorrent, CPU", smol["CPU s"] / libtorrent["CPU s"], "<=", 1),
-        Verdict("std / libtorrent, time", std["s"] / libtorrent["s"], "<=", 1),
-        Verdict("peak MiB of either end", peak, "<=", 32),
+        *against_libtorrent(medians, 0.7).verdicts,
+        medians.ratio("smol", "libtorrent", 0.7, "CPU s"),
+        medians.ratio("smol", "curl", 1.5),
+        Verdict("peak MiB of either end", peak, "<=", 16),
     ]
     return Outcome(medians, verdicts)
+
+
+def far(rig: Rig, options: Options) -> Outcome:
+    """64 MiB at 100 Mbit/s from one holder that is 20 ms away, with 1% loss"""
+    return over_cable(rig, options, 64 * MIB, 20, "100mbit")
+
+
+def near(rig: Rig, options: Options) -> Outcome:
+    """64 MiB at 300 Mbit/s from one holder that is 1 ms away, with 1% loss"""
+    return over_cable(rig, options, 64 * MIB, 1, "300mbit")
+
+
+def over_cable(rig: Rig, options: Options, size: int, round_trip_ms: float, rate: str) -> Outcome:
+    original = rig.noise("far", size // options.shrink)
+    rig.lengthen_cable(1, round_trip_ms, loss=0.01)
+    rig.lan.limit(1, rate)
+    medians = in_turn(options.runs, {"smol": Lanfirst(rig, original, "smol").fetch, "curl": Curl(rig, original).fetch})
+    return Outcome(medians, [medians.ratio("smol", "curl", 1.2)])
 
 
 def tls(rig: Rig, options: Options) -> Outcome:
@@ -148,4 +166,4 @@ def idle(rig: Rig, options: Options) -> Outcome:
     return Outcome(figures, verdicts)
 
 
-ROWS = [large, small, many, four, gigabit, share, idle, tls, filters]
+ROWS = [large, small, many, four, gigabit, near, far, share, idle, tls, filters]

@@ -3,11 +3,14 @@
 import json
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 from rig import (
     HOSTS,
+    LANFIRST,
     MIB,
+    RELEASED,
     RUNTIMES,
     Figures,
     Options,
@@ -35,9 +38,9 @@ class Office:
         self.original = rig.noise("image.iso", self.size)
         rig.lan.origin(HOSTS, self.original.parent, *origin_options)
 
-    def against_curl(self, measure: Callable[[], Figures]) -> dict[str, Figures]:
+    def against_curl(self, measure: Callable[[], Figures], **more: Callable[[], Figures]) -> dict[str, Figures]:
         self.rig.lan.limit(HOSTS, "100mbit")
-        return in_turn(self.options.slow_runs, {"lanfirst": measure, "one curl": self._curl})
+        return in_turn(self.options.slow_runs, {"lanfirst": measure, "one curl": self._curl, **more})
 
     def crowd(self, spread: float) -> Figures:
         """Ten one-shot gets, half of them on each runtime."""
@@ -55,9 +58,9 @@ class Office:
             compare_and_remove(self.original, copy)
         return {"s": seconds, "copies": (self._origin_bytes() - sent_before) / self.size}
 
-    def one(self, *arguments: Word, meanwhile: Callable[[], None] = lambda: None) -> Figures:
+    def one(self, *arguments: Word, meanwhile: Callable[[], None] = lambda: None, program: str = LANFIRST) -> Figures:
         copy = self.rig.new_path("copy")
-        get = self._get(10, copy, *arguments)
+        get = self._get(10, copy, *arguments, program=program)
         meanwhile()
         seconds = get.seconds_until(DONE)
         get.stop()
@@ -79,8 +82,8 @@ class Office:
 
         return serve
 
-    def _get(self, host: int, copy: Path, *arguments: Word) -> Timed:
-        return self.rig.lanfirst(host, "get", URL, "-o", copy, *arguments, env=self.group)
+    def _get(self, host: int, copy: Path, *arguments: Word, program: str = LANFIRST) -> Timed:
+        return self.rig.lanfirst(host, "get", URL, "-o", copy, *arguments, env=self.group, program=program)
 
     def _curl(self) -> Figures:
         copy = self.rig.new_path("copy")
@@ -93,9 +96,9 @@ class Office:
 
 
 def judge_crowd(medians: dict[str, Figures]) -> Outcome:
-    copies = Verdict("copies from the origin", medians["lanfirst"]["copies"], "<=", 1.05)
+    copies = Verdict("copies from the origin", medians["lanfirst"]["copies"], "<=", 1.02)
     ratio = medians["lanfirst"]["s"] / medians["one curl"]["s"]
-    return Outcome(medians, [copies, Verdict("last done / one curl, time", ratio, "<=", 1.15)])
+    return Outcome(medians, [copies, Verdict("last done / one curl, time", ratio, "<=", 1.1)])
 
 
 def judge_one(medians: dict[str, Figures], most: float) -> Outcome:
@@ -125,7 +128,8 @@ def no_range(rig: Rig, options: Options) -> Outcome:
 def alone(rig: Rig, options: Options) -> Outcome:
     """One get of 88 MB, with no neighbour"""
     office = Office(rig, options)
-    return judge_one(office.against_curl(office.one), 0.35)
+    more = {"released": partial(office.one, program=RELEASED)} if RELEASED else {}
+    return judge_one(office.against_curl(office.one, **more), 0.35)
 
 
 def dead(rig: Rig, options: Options) -> Outcome:

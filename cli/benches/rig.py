@@ -1,6 +1,7 @@
 """Timed processes on a LAN of network namespaces, and the figures that come of them."""
 
 import os
+import random
 import re
 import select
 import signal
@@ -25,6 +26,7 @@ __all__ = ["HARNESS", "LANFIRST", "Word", "wait_for"]
 MIB = 1 << 20
 HOSTS = 11
 PATIENCE = 120
+RELEASED = os.environ.get("LANFIRST_RELEASED")
 RUNTIMES = ["smol", "std"]
 Figures = dict[str, float]
 
@@ -42,11 +44,28 @@ class Verdict(NamedTuple):
     figure: float
     relation: Literal["<=", ">=", "<"]
     target: float
+    interval: tuple[float, float] | None = None
 
     @property
     def is_met(self) -> bool:
         figure, target = self.figure, self.target
         return {"<=": figure <= target, ">=": figure >= target, "<": figure < target}[self.relation]
+
+
+class Medians(dict[str, Figures]):
+    """Each tool's medians, and the rounds behind them."""
+
+    def __init__(self, rounds: dict[str, list[Figures]]) -> None:
+        self.rounds = rounds
+        for name, rows in rounds.items():
+            self[name] = {unit: statistics.median(row[unit] for row in rows) for unit in rows[0]}
+
+    def ratio(self, tool: str, other: str, most: float, unit: str = "s") -> Verdict:
+        """The median of the rounds' own ratios, with its 95% interval by the bootstrap."""
+        ratios = [ours[unit] / theirs[unit] for ours, theirs in zip(self.rounds[tool], self.rounds[other], strict=True)]
+        draw = random.Random(0).choices
+        medians = sorted(statistics.median(draw(ratios, k=len(ratios))) for _ in range(2000))
+        return Verdict(f"{tool} / {other}, {unit}", statistics.median(ratios), "<=", most, (medians[50], medians[-50]))
 
 
 class Outcome(NamedTuple):
@@ -110,6 +129,12 @@ class Timed:
         """It answers no more, though the kernel still accepts its connections."""
         self._popen.send_signal(signal.SIGSTOP)
 
+    def seconds_until_exit(self) -> float:
+        self._popen.communicate(timeout=10 * PATIENCE)
+        if self._popen.returncode != 0:
+            raise RuntimeError(f"exit {self._popen.returncode} from {self._popen.args!r}: {self._log.read_text()}")
+        return time.perf_counter() - self.started
+
     def stop(self) -> None:
         self._popen.terminate()
         self._popen.communicate(timeout=PATIENCE)
@@ -137,13 +162,44 @@ class Rig:
         self._running.append(Timed(words, {"PATH": os.environ["PATH"], **env}, self.new_path("log")))
         return self._running[-1]
 
-    def lanfirst(self, host: int, *arguments: Word, state: Path | None = None, env: Mapping[str, str] = {}) -> Timed:
+    def lanfirst(
+        self,
+        host: int,
+        *arguments: Word,
+        state: Path | None = None,
+        env: Mapping[str, str] = {},
+        program: str = LANFIRST,
+    ) -> Timed:
         """Starts the command, by default with a new state folder."""
         state = state or self.new_path("state")
-        return self.start(host, LANFIRST, *arguments, "--json", "-q", "--state-dir", state, env=env)
+        return self.start(host, program, *arguments, "--json", "-q", "--state-dir", state, env=env)
 
     def curl(self, host: int, *arguments: Word) -> Timed:
         return self.start(host, "curl", "-qsSf", *arguments)
+
+    def nginx(self, host: int, root: Path, log: Path | None = None) -> Timed:
+        """Serves a folder on port 8000. Each line of the log is the length of a body."""
+        config, pid = self.new_path("nginx"), self.new_path("pid")
+        config.write_text(
+            f"daemon off; master_process off; pid {pid}; events {{ worker_connections 1000; }}"
+            f"http {{ log_format sent $body_bytes_sent; access_log {f'{log} sent' if log else 'off'}; sendfile on;"
+            f"server {{ listen 8000; root {root}; }} }}"
+        )
+        server = self.start(host, "nginx", "-e", "stderr", "-c", config)
+        wait_for(pid.exists, "nginx listens")
+        return server
+
+    def lengthen_cable(self, host: int, round_trip_ms: float, loss: float = 0) -> None:
+        """Puts `wire.py` between a host and the switch."""
+        near, far, plug = (f"{name}{host}" for name in ("near", "far", "plug"))
+        script = (
+            f"ip link add {plug} up type bridge mcast_snooping 0 forward_delay 0; ip link set p{host} master {plug}"
+        )
+        for tap, bridge in ((near, plug), (far, "br0")):
+            script += f"; ip tuntap add {tap} mode tap; ip link set {tap} up master {bridge} txqueuelen 10000"
+        self.lan.run("sw", "sh", "-ec", script)
+        wire = Path(__file__).with_name("wire.py")
+        self.lan.start("sw", sys.executable, wire, near, far, str(round_trip_ms), str(loss)).line("READY")
 
     def new_group(self) -> dict[str, str]:
         """The environment that makes a command a member."""
@@ -178,15 +234,14 @@ def compare_and_remove(original: Path, copy: Path) -> None:
     subprocess.run(["rm", "-r", copy], check=True)
 
 
-def in_turn(runs: int, tools: Mapping[str, Callable[[], Figures]], warm_up: bool = False) -> dict[str, Figures]:
+def in_turn(runs: int, tools: Mapping[str, Callable[[], Figures]], warm_up: bool = False) -> Medians:
     """Gives every tool one run a round, so that a drift in the machine's speed hits all alike. Takes the medians."""
     samples: dict[str, list[Figures]] = {name: [] for name in tools}
     for run in range(0 if warm_up else 1, runs + 1):
-        for name, measure in tools.items():
+        # What one tool leaves behind, such as freed memory, must not always fall to the same other.
+        for name, measure in random.Random(run).sample(list(tools.items()), len(tools)):
             figures = measure()
             shown = ", ".join(f"{value:.3f} {unit}" for unit, value in figures.items())
             print(f"  {name}, {f'run {run}' if run else 'warm-up'}: {shown}", file=sys.stderr, flush=True)
             samples[name] += [figures] if run else []
-    return {
-        name: {unit: statistics.median(row[unit] for row in rows) for unit in rows[0]} for name, rows in samples.items()
-    }
+    return Medians(samples)

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
-from rig import HARNESS, HOSTS, Figures, Rig, Timed, Word, compare_and_remove, wait_for
+from rig import HARNESS, HOSTS, LANFIRST, Figures, Rig, Timed, Word, compare_and_remove
 
 LT_PEER: list[Word] = [sys.executable, HARNESS / "lt_peer.py"]
 PLAIN_COPY: list[Word] = [sys.executable, Path(__file__).with_name("plain_copy.py")]
@@ -48,17 +48,26 @@ class Lanfirst(Tool):
 
     done = '"event":"done"'
 
-    def __init__(self, rig: Rig, original: Path, runtime: str, hosts: Sequence[int] = (1,), tls: str = "auto") -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        original: Path,
+        runtime: str,
+        hosts: Sequence[int] = (1,),
+        tls: str = "",
+        program: str = LANFIRST,
+    ) -> None:
         super().__init__(rig, original)
-        self.options, self.group = ["--runtime", runtime, "--tls", tls], rig.new_group()
+        self.options = ["--runtime", runtime, *(["--tls", tls] if tls else [])]
+        self.group, self.program = rig.new_group(), program
         for host in hosts:
-            self.holders.append(rig.lanfirst(host, "share", original, *self.options, env=self.group))
+            self.holders.append(rig.lanfirst(host, "share", original, *self.options, env=self.group, program=program))
             self.link = json.loads(self.holders[-1].line('"event":"sharing"'))["link"]
             self.holders[-1].await_idle()
 
     def start_fetcher(self, host: int, copy: Path) -> Timed:
         arguments: list[Word] = ["get", self.link, "-o", copy, "--stay", *self.options]
-        return self.rig.lanfirst(host, *arguments, env=self.group)
+        return self.rig.lanfirst(host, *arguments, env=self.group, program=self.program)
 
 
 class Libtorrent(Tool):
@@ -100,13 +109,7 @@ class Curl(Tool):
 
     def __init__(self, rig: Rig, original: Path) -> None:
         super().__init__(rig, original)
-        config, pid = rig.new_path("nginx"), rig.new_path("pid")
-        config.write_text(
-            f"daemon off; master_process off; pid {pid}; events {{}}"
-            f"http {{ access_log off; sendfile on; server {{ listen 8000; root {original.parent}; }} }}"
-        )
-        self.holders.append(rig.start(1, "nginx", "-e", "stderr", "-c", config))
-        wait_for(pid.exists, "nginx listens")
+        self.holders.append(rig.nginx(1, original.parent))
 
     def start_fetcher(self, host: int, copy: Path) -> Timed:
         url = f"http://10.77.0.1:8000/{copy.name}"

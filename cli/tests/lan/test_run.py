@@ -96,7 +96,9 @@ def test_a_large_object_that_is_damaged_in_our_own_cache_costs_only_a_download(m
 def test_a_server_that_asks_for_a_certificate_gets_the_programs_own(make_lan):
     site = Site(make_lan(2))
     leaf = f"-cert {site.authority.with_name('leaf.pem')} -key {site.authority.with_name('leaf.key')}"
-    site.start(1, "openssl", "s_server", *f"-www -accept 8443 -Verify 1 -CAfile {site.authority} {leaf}".split()).line("ACCEPT")
+    site.start(1, "openssl", "s_server", *f"-www -accept 8443 -Verify 1 -CAfile {site.authority} {leaf}".split()).line(
+        "ACCEPT"
+    )
     process = site.install(2, f"curl -fsS {leaf.replace('-cert', '--cert').replace(' -key', ' --key')} {SITE}:8443/")
     assert process.wait() == 0 and "Client certificate" in process.stdout, process.stderr
 

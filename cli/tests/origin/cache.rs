@@ -134,7 +134,8 @@ fn eight_processes_that_are_killed_at_random_serve_no_wrong_byte_and_keep_to_the
     let office = Office::new();
     let files: Vec<File> = (0..24).map(|seed| noise(if seed % 2 == 0 { SMALL } else { 600_000 }, seed)).collect();
     let served = files.clone();
-    let server = HttpServer::start(move |request| served[request.target[1..].parse::<usize>().unwrap()].answer(request));
+    let server =
+        HttpServer::start(move |request| served[request.target[1..].parse::<usize>().unwrap()].answer(request));
     usage(&office, "a", &format!("--limit {LIMIT}"));
     let (holder, kills) = (serve(&office, "a"), AtomicUsize::new(0));
     let taken = || {

@@ -59,7 +59,7 @@ fn the_bundle_of_roots_holds_no_key_and_goes_with_the_run() {
     let bundle = std::path::PathBuf::from(first_line(&mut child));
     let texts: Vec<_> =
         files_in(bundle.parent().unwrap()).iter().map(|file| fs::read_to_string(file).unwrap()).collect();
-    assert!(texts.iter().all(|text| text.contains("BEGIN CERTIFICATE") && !text.contains("PRIVATE")));
+    assert!(fs::read_to_string(&bundle).unwrap().contains("BEGIN CERTIFICATE") && !texts.concat().contains("PRIVATE"));
     assert!(child.wait().unwrap().success() && !bundle.parent().unwrap().exists());
 }
 

@@ -101,7 +101,10 @@ impl<'a> Attempt<'a> {
                 Step::Notice(Some(Notice::Action(action))) => match self.act(action).await? {
                     Some(Room::Copy(copy)) => {
                         let copy = OwnCopy { group: self.running.group().or(copy.group), ..copy };
-                        return Ok(Some(Candidate { possibly_stale: self.possibly_stale, ..Candidate::own(copy) }));
+                        return Ok(Some(Candidate {
+                            possibly_stale: self.possibly_stale,
+                            ..Candidate::own(self.job, copy)
+                        }));
                     }
                     Some(_) => return Ok(None),
                     None => {}

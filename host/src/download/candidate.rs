@@ -1,6 +1,7 @@
 //! Content that is whole, and becomes the result unless its origin or its user says otherwise.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use async_channel::Receiver;
@@ -9,6 +10,7 @@ use lanfirst_core::node::{Content, Event, Fetch, OriginReason, Progress, Transfe
 
 use super::copies::OwnCopy;
 use super::handle::Ticket;
+use super::job::Job;
 use crate::disk::Store;
 use crate::engine::{Audience, Engine, Notice};
 use crate::error::Error;
@@ -66,7 +68,8 @@ impl Candidate {
         }
     }
 
-    pub(super) fn own(OwnCopy { store, content, group }: OwnCopy) -> Self {
+    pub(super) fn own(job: &Job, OwnCopy { store, content, group }: OwnCopy) -> Self {
+        job.has_borrowed.fetch_or(job.target().is_none_or(|target| target.path() != store.root()), Ordering::Relaxed);
         let mut progress = Progress::default();
         progress.reused_bytes = store.manifest().length();
         Self::new(store, Some(content), Provenance::Own(group), progress)

@@ -1,6 +1,7 @@
 //! What the steps of one download work with.
 
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use super::handle::Ticket;
 use super::outlet::Outlet;
@@ -15,6 +16,8 @@ pub(super) struct Job {
     pub output: Output,
     pub turn: Turn,
     pub ticket: Arc<Ticket>,
+    /// Whether it has turned to one of the user's other files, which may change or go at any moment.
+    pub has_borrowed: AtomicBool,
 }
 
 #[allow(clippy::large_enum_variant, reason = "a job is on the heap already")]

@@ -1,6 +1,7 @@
 //! The course of a download: take stock, get a candidate, confirm it, and make it the result.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use async_io::Timer;
@@ -70,7 +71,8 @@ fn spawn(
     }
     let mut plan = Plan::new(host, get)?;
     let (output, turn, linger) = (output(&mut plan)?, Turn::new(host.engine.clone()), get.linger);
-    let job = Arc::new(Job { host: host.clone(), plan, output, turn, ticket: ticket.clone() });
+    let job =
+        Arc::new(Job { host: host.clone(), plan, output, turn, ticket: ticket.clone(), has_borrowed: false.into() });
     let task = async move {
         // A finished download keeps nothing but what serves it, however long that lasts.
         let afterlife = Box::pin(run(&job)).await.filter(|_| !linger.is_zero());
@@ -85,9 +87,33 @@ fn spawn(
 }
 
 async fn run(job: &Arc<Job>) -> Option<result::Afterlife> {
-    let interrupted = || job.ticket.cancelled().or(job.host.engine.lifecycle.stopping());
+    let mut outcome = obtain_and_complete(job).await;
+    let is_of_disk = |cause: &Cause| matches!(Error::from(cause.clone()), Error::FileSystem(_));
+    if outcome.as_ref().is_err_and(is_of_disk) && job.has_borrowed.load(Ordering::Relaxed) {
+        job.blocking(|job| job.target().into_iter().for_each(Target::discard)).await;
+        outcome = Box::pin(obtain_and_complete(job)).await;
+    }
+    job.turn.end();
+    match outcome {
+        Ok(afterlife) => {
+            let afterlife = afterlife?;
+            interrupted(job).or(afterlife.quiet()).await;
+            Some(afterlife)
+        }
+        Err(cause) => {
+            job.blocking(|job| fail(job, cause)).await;
+            None
+        }
+    }
+}
+
+async fn interrupted(job: &Job) {
+    job.ticket.cancelled().or(job.host.engine.lifecycle.stopping()).await;
+}
+
+async fn obtain_and_complete(job: &Arc<Job>) -> Result<Option<result::Afterlife>, Cause> {
     let cancellation = async {
-        interrupted().await;
+        interrupted(job).await;
         job.ticket.cancel();
         Err(Error::Cancelled.into())
     };
@@ -97,27 +123,15 @@ async fn run(job: &Arc<Job>) -> Option<result::Afterlife> {
     };
     // A reader that does not read would keep the last steps from ending.
     let closing = async {
-        interrupted().await;
+        interrupted(job).await;
         close_outlet(job);
         future::pending().await
     };
     // The last steps are never dropped half-way, so that a file that gets its name is reported as done.
-    let outcome = match cancellation.or(obtain(job)).or(giving).or(report_progress(job)).await {
-        Ok(Some(candidate)) => result::complete(job, candidate).or(closing).await.map_err(Cause::from),
-        Ok(None) => return None,
-        Err(cause) => Err(cause),
+    let Some(candidate) = cancellation.or(obtain(job)).or(giving).or(report_progress(job)).await? else {
+        return Ok(None);
     };
-    job.turn.end();
-    match outcome {
-        Ok(afterlife) => {
-            interrupted().or(afterlife.quiet()).await;
-            Some(afterlife)
-        }
-        Err(cause) => {
-            job.blocking(|job| fail(job, cause)).await;
-            None
-        }
-    }
+    Ok(Some(result::complete(job, candidate).or(closing).await?))
 }
 
 /// Gives a candidate that agrees with all that the user and the origin say. `None` means that the content has gone
@@ -168,7 +182,7 @@ async fn obtain(job: &Arc<Job>) -> Result<Option<Candidate>, Cause> {
 async fn confirm_pinned_copy(job: &Arc<Job>, copies: &Copies, copy: OwnCopy) -> Result<Option<Candidate>, Cause> {
     let path = copy.store.root();
     let recorded = copies.versions(Some(&path), job.plan.content_id());
-    let mut candidate = Candidate { sha256: job.plan.pin(), ..Candidate::own(copy) };
+    let mut candidate = Candidate { sha256: job.plan.pin(), ..Candidate::own(job, copy) };
     let difference = find_difference(job, &candidate, &recorded).await?;
     if difference.is_some() || job.plan.url.as_ref().is_some_and(|url| url.has_moved_on_from(&recorded)) {
         return Ok(None);

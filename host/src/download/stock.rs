@@ -1,5 +1,7 @@
 //! What this machine has before a download begins, and what that settles without the network.
 
+use std::sync::atomic::Ordering;
+
 use lanfirst_core::Id;
 use lanfirst_core::kad::Version;
 
@@ -25,13 +27,15 @@ impl Stock {
         let (plan, target, cancel) = (&job.plan, job.target(), job.ticket.cancel_flag());
         let sources: Vec<Id> = plan.content_id().into_iter().chain(plan.name()).collect();
         // What a credential brings need not be what the group was given under that URL.
-        let groups = if plan.is_private() && plan.pin().is_none() { &[][..] } else { &plan.fetch.groups };
+        let is_private = plan.is_private() && plan.pin().is_none();
+        let borrows = !job.has_borrowed.load(Ordering::Relaxed);
+        let groups = if is_private || !borrows { &[][..] } else { &plan.fetch.groups };
         let obstacles = target.map(|target| target.obstacles(plan.file_name.as_deref())).unwrap_or_default();
         let mut copies = Copies::recorded(&job.host.records, &sources, &obstacles, groups);
         let (cache, keys) = (job.host.state.cache(), plan.keys());
         let cached = plan.fetch.groups.iter().chain([&OWN]).find_map(|&group| Some((cache.find(group, &keys)?, group)));
         if plan.name().is_none() {
-            cached.iter().for_each(|(object, group)| copies.add_cached(object, *group));
+            cached.iter().filter(|_| borrows).for_each(|(object, group)| copies.add_cached(object, *group));
             return Ok((Self { copies, ..Self::default() }, None));
         }
         let path =

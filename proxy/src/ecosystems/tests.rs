@@ -80,7 +80,11 @@ fn an_index_gives_the_digests_of_the_files_that_it_lists() {
             "Cargo-Protocol: version=1",
             r#"{"dl":"https://r/{lowerprefix}/{crate}-{version}"}"#,
         ),
-        ("https://index/se/rd/serde", "Cargo-Protocol: version=1", r#"{"name":"Serde","vers":"1.0.0","cksum":"HASH"}"#),
+        (
+            "https://index/se/rd/serde",
+            "Cargo-Protocol: version=1\r\nUser-Agent: cargo/1",
+            r#"{"name":"Serde","vers":"1.0.0","cksum":"HASH"}"#,
+        ),
         (
             "https://r/noarch/repodata.json",
             "",
