@@ -70,10 +70,11 @@ def one_url(rig: Rig, options: Options) -> Outcome:
 
 
 def listed(rig: Rig, options: Options) -> Outcome:
-    """1,000 files of 50 kB from an origin that is 20 ms away"""
+    """1,000 files of 50 kB from an origin that is 20 ms away, beside a neighbour that has none"""
     count = 1000 // options.shrink
     shelf = Shelf(rig, count, 50_000)
     rig.lengthen_cable(HOSTS, 20)
+    shelf.serve(10).line('"event":"serving"')
 
     def fetch(hosts: int) -> Figures:
         before, copies = shelf.sent(), [rig.new_path("copy") for _ in range(hosts)]

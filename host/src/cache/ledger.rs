@@ -6,6 +6,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::Path;
+use std::sync::{Mutex, MutexGuard};
 use std::thread;
 use std::time::{Duration, SystemTime};
 
@@ -23,6 +24,7 @@ const LOCK_PAUSE: Duration = Duration::from_millis(1);
 pub(super) struct Ledger<'a> {
     folder: &'a Path,
     file: File,
+    _turn: MutexGuard<'static, ()>,
 }
 
 /// A file of the cache, as the count finds it.
@@ -35,10 +37,13 @@ pub(super) struct Counted<'a> {
 
 impl<'a> Ledger<'a> {
     pub(super) fn lock(folder: &'a Path) -> io::Result<Self> {
+        // A process's own threads queue here, and so need not poll for the file.
+        static TURN: Mutex<()> = Mutex::new(());
+        let _turn = crate::sync::lock(&TURN);
         let file = platform::open_in(folder, "ledger", Access::Create)?;
         for _ in 0..LOCK_ATTEMPTS {
             match file.try_lock() {
-                Ok(()) => return Ok(Self { folder, file }),
+                Ok(()) => return Ok(Self { folder, file, _turn }),
                 Err(TryLockError::WouldBlock) => thread::sleep(LOCK_PAUSE),
                 Err(TryLockError::Error(error)) => return Err(error),
             }

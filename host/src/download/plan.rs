@@ -38,6 +38,7 @@ pub(super) struct Plan {
     pub digests: Vec<Digest>,
     pub trusts_digest: bool,
     pub keeps: bool,
+    pub is_one_of_many: bool,
     pub stays: bool,
 }
 
@@ -53,6 +54,7 @@ impl Plan {
             digests: get.sha256.map(Digest::sha256).into_iter().chain(get.digests.iter().cloned()).collect(),
             trusts_digest: get.trust_digest,
             keeps: get.keep,
+            is_one_of_many: get.is_one_of_many,
             stays: get.stay,
         };
         if get.is_url() {

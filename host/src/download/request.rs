@@ -42,6 +42,8 @@ pub struct Get {
     pub force: bool,
     /// Put a copy of a single file in the cache, unless it is private.
     pub keep: bool,
+    /// Make no holding of a small file that is kept. `serve` loads every holding, and looks the cache up.
+    pub is_one_of_many: bool,
     /// How long the result is still offered after its [release](crate::Download::released), if the client runs on.
     pub linger: Duration,
     /// Go on serving the result until the client stops.
@@ -67,6 +69,7 @@ impl Get {
             origin_limit: None,
             force: false,
             keep: false,
+            is_one_of_many: false,
             linger: Duration::ZERO,
             stay: false,
             swarm: None,

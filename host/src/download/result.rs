@@ -6,6 +6,7 @@ use std::time::Duration;
 use async_io::Timer;
 use futures_lite::future;
 use lanfirst_core::Id;
+use lanfirst_core::inquiry::MAX_OBJECT;
 use lanfirst_core::node::{Progress, Source, TransferId};
 
 use super::candidate::{Candidate, Provenance, Running};
@@ -41,27 +42,32 @@ pub(super) async fn complete(job: &Arc<Job>, candidate: Candidate) -> Result<Aft
     job.ticket.set_progress(candidate.progress.clone());
     job.ticket.set_waiting(Waiting::Disk);
     let mut candidate = placing::place(job, candidate, audience).await?;
-    let (keeping, mut offers) = (keep(job, &candidate, audience), candidate.offers(audience));
-    let mut done = describe(job, &candidate);
+    let (mut offers, mut done) = (candidate.offers(audience), describe(job, &candidate));
     if let Provenance::Node(running) = std::mem::replace(&mut candidate.provenance, Provenance::Plain) {
         afterlife.running = Some(running);
     }
-    if let Output::Reader(outlet) = &job.output {
+    let keeping = || keep(job, &candidate, audience);
+    let is_in_cache_alone = if let Output::Reader(outlet) = &job.output {
         job.ticket.set_waiting(Waiting::Reader);
-        let offering = async { (keeping.await, job.turn.end()).0 };
+        let offering = async { (keeping().await, job.turn.end()).0 };
         let (is_kept, given) = future::zip(offering, outlet.finish(&candidate.store, candidate.sha256)).await;
         done.is_offered = given.map(|()| is_kept && audience != Audience::Nobody)?;
-        announce(job, &done);
-        offers.clear();
+        true
     } else {
         done.is_offered = !offers.is_empty() && (audience != Audience::Nobody || job.plan.fetch.swarm.is_some());
-        match if done.is_offered { afterlife.serve(job, &offers) } else { Ok(()) } {
-            Ok(()) | Err(Error::Cancelled) => {}
-            Err(error) => job.host.events.warn(format_args!("the download is in place, but not served: {error}")),
-        }
-        job.turn.end();
-        announce(job, &done);
-        keeping.await;
+        job.plan.is_one_of_many && job.plan.keeps && done.bytes <= MAX_OBJECT as u64 && keeping().await
+    };
+    if is_in_cache_alone {
+        offers.clear();
+    }
+    match if done.is_offered { afterlife.serve(job, &offers) } else { Ok(()) } {
+        Ok(()) | Err(Error::Cancelled) => {}
+        Err(error) => job.host.events.warn(format_args!("the download is in place, but not served: {error}")),
+    }
+    job.turn.end();
+    announce(job, &done);
+    if !is_in_cache_alone {
+        keeping().await;
     }
     // After the offers, so that a `serve` in this process finds them served.
     record(job, &offers, &done).await;
@@ -126,29 +132,25 @@ fn audience(job: &Job, candidate: &Candidate) -> Audience {
 }
 
 /// Puts a copy in the cache, if one is wanted and the content is not private. Says whether one is there now.
-fn keep(job: &Arc<Job>, candidate: &Candidate, audience: Audience) -> impl Future<Output = bool> + use<> {
+async fn keep(job: &Arc<Job>, candidate: &Candidate, audience: Audience) -> bool {
     let is_public = job.plan.url.as_ref().is_some_and(|url| url.may_be_shared() == Some(true));
     let group = match audience {
         Audience::Group(group) => Some(group),
         _ => is_public.then_some(OWN),
     };
-    let wanted =
-        group.zip(candidate.content.clone()).filter(|_| job.plan.keeps && !candidate.store.manifest().is_folder);
-    let (job, store, sha256, cached_for) =
-        (job.clone(), candidate.store.clone(), candidate.sha256, candidate.cached_for);
-    async move {
-        let Some((group, content)) = wanted.filter(|(group, _)| Some(*group) != cached_for) else {
-            return cached_for.is_some();
-        };
-        let add = move |job: &Job| {
-            let (cache, cancel) = (job.host.state.cache(), job.host.engine.lifecycle.stop_flag());
-            let sha256 = sha256.map_or_else(|| disk::sha256(&store, cancel), Ok)?;
-            let file = Offer::content_of_file(&store, Id::of_sha256(&sha256), Some(&content), cancel)?;
-            let more: Vec<Id> = job.plan.digests.iter().filter_map(|digest| digest.key()).collect();
-            cache.add(group, &Record::new(sha256, &file, &content), &more, &store, cancel)
-        };
-        job.blocking(add).await.inspect_err(|error| log::info!("the download is not cached: {error}")).is_ok()
-    }
+    let (store, sha256) = (candidate.store.clone(), candidate.sha256);
+    let is_wanted = job.plan.keeps && !store.manifest().is_folder && group != candidate.cached_for;
+    let Some((group, content)) = group.zip(candidate.content.clone()).filter(|_| is_wanted) else {
+        return candidate.cached_for.is_some();
+    };
+    let add = move |job: &Job| {
+        let (cache, cancel) = (job.host.state.cache(), job.host.engine.lifecycle.stop_flag());
+        let sha256 = sha256.map_or_else(|| disk::sha256(&store, cancel), Ok)?;
+        let file = Offer::content_of_file(&store, Id::of_sha256(&sha256), Some(&content), cancel)?;
+        let more: Vec<Id> = job.plan.digests.iter().filter_map(|digest| digest.key()).collect();
+        cache.add(group, &Record::new(sha256, &file, &content), &more, &store, cancel)
+    };
+    job.blocking(add).await.inspect_err(|error| log::info!("the download is not cached: {error}")).is_ok()
 }
 
 impl Afterlife {

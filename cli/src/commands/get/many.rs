@@ -79,6 +79,7 @@ pub fn fetch(session: Session, mut gets: Vec<Get>) -> Result<(), Failure> {
 async fn fetch_one(client: &Client, mut get: Get, batch: &RefCell<Batch>) -> Result<(), Error> {
     let source = sources::shown(&get);
     get.linger = LINGER;
+    get.is_one_of_many = true;
     let result = match client.get(get) {
         Ok(download) => {
             batch.borrow_mut().running.insert(download.id(), download.clone());
