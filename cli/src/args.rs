@@ -52,6 +52,7 @@ pub enum Command {
     /// Download from neighbours first, and from the origin only if need be
     #[command(after_help = "Examples:\n  lanfirst get 'magnet:?xt=...' -o photos\n  \
                             lanfirst get https://example.com/tools.tar.gz -o - | tar xz\n  \
+                            lanfirst get --name dataset --update\n  \
                             lanfirst get --input urls.txt --dir downloads")]
     Get(Box<GetArgs>),
     /// Serve all that this machine has fetched or shared in its groups
@@ -111,11 +112,15 @@ pub enum Command {
         #[arg(long)]
         clear: bool,
     },
-    /// Describe a .torrent file
-    #[command(after_help = "Example:\n  lanfirst inspect debian.torrent --json")]
+    /// List the files of a link or a .torrent file
+    #[command(after_help = "Examples:\n  lanfirst inspect 'magnet:?xt=...'\n  lanfirst inspect debian.torrent --json")]
     Inspect {
-        /// The .torrent file
-        file: PathBuf,
+        /// A link or magnet URI, or a .torrent file
+        #[arg(required_unless_present = "name")]
+        source: Option<OsString>,
+        /// The latest share with this name, in place of a source
+        #[arg(long, conflicts_with = "source")]
+        name: Option<String>,
     },
     /// Print a peer's allowed-fast set (BEP 6), in order
     #[command(after_help = "Example:\n  lanfirst allowed-fast --info-hash aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa \
@@ -212,8 +217,17 @@ pub struct ShareArgs {
     /// The file or the folder
     pub path: PathBuf,
     /// Share it with whoever has the link, and not with a group
-    #[arg(long)]
+    #[arg(long, conflicts_with = "name")]
     pub one_off: bool,
+    /// Let members get it by this name, until something later is shared under it
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Leave out what matches, such as .git or 'build/*.o'
+    #[arg(long, value_name = "GLOB")]
+    pub exclude: Vec<String>,
+    /// Share what symbolic links lead to, even outside the folder
+    #[arg(long)]
+    pub follow_links: bool,
     /// Write a .torrent file too
     #[arg(long, value_name = "FILE")]
     pub torrent_out: Option<PathBuf>,
@@ -231,8 +245,17 @@ pub struct ShareArgs {
 #[derive(Args)]
 pub struct GetArgs {
     /// An http(s) URL, a link or magnet URI, or a .torrent file
-    #[arg(value_name = "SOURCE", required_unless_present = "input")]
+    #[arg(value_name = "SOURCE", required_unless_present_any = ["input", "name"])]
     pub sources: Vec<String>,
+    /// The latest share with this name, in place of a source
+    #[arg(long, conflicts_with_all = ["sources", "input"])]
+    pub name: Option<String>,
+    /// Bring an existing target up to date; a file that you changed is kept as FILE.mine
+    #[arg(long)]
+    pub update: bool,
+    /// Get only what matches, such as docs or '*.csv'
+    #[arg(long, value_name = "GLOB")]
+    pub only: Vec<String>,
     /// A file of sources, one a line; - is stdin
     #[arg(short, long, value_name = "FILE")]
     pub input: Option<PathBuf>,

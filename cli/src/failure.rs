@@ -52,9 +52,10 @@ impl Failure {
 fn status_and_advice(error: &Error) -> (i32, String) {
     let (status, advice) = match error {
         Error::BadArgument(_) => (2, ""),
-        Error::Exists(path) if path.is_dir() => {
-            (2, "; choose another name with -o, or write over its files with --force")
-        }
+        Error::Exists(path) if path.is_dir() => (
+            2,
+            "; choose another name with -o, bring it up to date with --update, or write over its files with --force",
+        ),
         Error::Exists(_) => (2, "; choose another name with -o, or replace it with --force"),
         Error::NobodyHasIt(line) if line.contains(';') => (3, ""),
         Error::NobodyHasIt(_) => (3, "; check that it is still shared, and try `lanfirst peers`"),

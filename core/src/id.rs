@@ -32,6 +32,14 @@ impl Id {
         Self::derive("lanfirst name", &[name])
     }
 
+    /// The key under which the latest torrent with a share's name is recorded. Case, and spaces around the name, do
+    /// not count.
+    pub fn of_share_name(name: &str) -> Self {
+        let mut hash = Sha256::new();
+        name.trim().chars().flat_map(char::to_lowercase).for_each(|it| hash.update(it.encode_utf8(&mut [0; 4])));
+        Self::derive("lanfirst share", &[&hash.finalize()])
+    }
+
     /// The content ID of one version of a name, told apart by a validator such as an ETag.
     pub fn of_version(name: Id, validator: &[u8], length: u64) -> Self {
         Self::derive("lanfirst version", &[&name.0, &length.to_be_bytes(), validator])

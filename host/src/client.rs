@@ -115,6 +115,11 @@ impl Client {
         download::open(self.host(), get)
     }
 
+    /// Fetches the list of files of a link or of a share's name, as a `.torrent` file. Blocks until a peer has sent it.
+    pub fn inspect(&self, get: &Get) -> Result<Vec<u8>, Error> {
+        download::torrent(self.host(), get)
+    }
+
     /// Joins all the stored groups and serves all the holdings, following what other processes add
     /// and remove. Blocks while they are first checked, and gives the number of paths served.
     pub fn serve(&self) -> Result<usize, Error> {

@@ -16,7 +16,7 @@ pub struct DownloadId(u64);
 pub struct Done {
     /// The file or the folder, as an absolute path.
     pub path: PathBuf,
-    /// Its length.
+    /// Its length. For a part of a folder, that of the pieces that hold it.
     pub bytes: u64,
     /// The bytes that came from peers.
     pub lan_bytes: u64,
@@ -30,6 +30,14 @@ pub struct Done {
     pub origin_reason: Option<OriginReason>,
     /// When members last saw this version, if the origin was not asked.
     pub possibly_stale: Option<SystemTime>,
+    /// What the shared folder had and the result lacks, by its path in the folder, and why.
+    pub skipped: Vec<(PathBuf, &'static str)>,
+    /// How many more files and folders the publisher has left out on purpose.
+    pub excluded: u64,
+    /// Where the files lie that the user had changed, and that an update has set aside or not removed.
+    pub kept: Vec<PathBuf>,
+    /// How many files and links an update has added, replaced or removed.
+    pub changes: usize,
     /// Whether others can get it from us: false if it is private, or has no group or swarm.
     pub is_offered: bool,
     /// Whether it is kept from its group only for want of [`Get::share_private`](crate::Get::share_private).

@@ -29,6 +29,15 @@ pub(crate) fn only_group(host: &Host, chosen: Option<Id>) -> Result<Option<Id>, 
     }
 }
 
+/// The key of a share's name, and the group in which it counts.
+pub(crate) fn share_name(host: &Host, name: &str, chosen: Option<Id>) -> Result<(Id, Id), Error> {
+    match only_group(host, chosen)?.filter(|_| host.config.i2p.is_none()) {
+        _ if name.trim().is_empty() => Err(bad_argument("the share's name is empty")),
+        Some(group) => Ok((Id::of_share_name(name), group)),
+        None => Err(bad_argument("a share has a name only in a group; make or join one first")),
+    }
+}
+
 /// How a torrent meets strangers, if it is to. `hints` are the peers that its link names.
 pub(crate) fn swarm(
     host: &Host,

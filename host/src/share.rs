@@ -3,7 +3,7 @@
 use std::fmt;
 use std::path::PathBuf;
 use std::sync::{Arc, mpsc};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use lanfirst_core::i2p::DestinationHash;
 use lanfirst_core::invite::Link;
@@ -15,7 +15,7 @@ use lanfirst_core::{Id, Layout};
 
 use crate::compare::Evidence;
 use crate::config::Swarm;
-use crate::disk::{self, Kind, Manifest, Scan, Store};
+use crate::disk::{self, Kind, Scan, Skipped, Store};
 use crate::engine::Audience;
 use crate::error::{Error, bad_argument, cannot};
 use crate::event::Event;
@@ -29,13 +29,23 @@ use crate::text::{printable, printable_path};
 const I2P_PATIENCE: Duration = Duration::from_secs(5 * 60);
 /// How long a share waits to be compared with its origins. After that the comparison goes on in the background.
 const ORIGIN_WAIT: Duration = Duration::from_secs(2);
+/// How many seconds a share's date may be ahead of the clock. Members rank one that is further ahead last.
+const MAX_LEAD: u64 = 4 * 60;
 
 /// What to share. Start from [`Share::new`] and set fields.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Share {
-    /// The file or the folder. Links inside a folder are skipped.
+    /// The file or the folder. A link inside a folder is shared as a link, unless it may lead out of the folder.
     pub path: PathBuf,
+    /// A name by which members [get](crate::Get::named) it, until something later is shared under that name. Case does
+    /// not count. It needs a named group.
+    pub name: Option<String>,
+    /// Globs for what to leave out. One with no slash matches a name at any depth, and any other a path from the top.
+    /// Receivers are told how many files and folders matched, and not which.
+    pub exclude: Vec<String>,
+    /// Share what each link leads to in its place, even if that lies outside the folder.
+    pub follow_links: bool,
     /// The group to share it in. By default it is the only one that is joined; with none, a one-off
     /// group is made, whose secret is in the link.
     pub group: Option<Id>,
@@ -70,6 +80,8 @@ pub struct Shared {
     pub files: usize,
     /// What was left out of a folder, and why.
     pub skipped: Vec<(PathBuf, &'static str)>,
+    /// How many more files and folders [`Share::exclude`] has left out.
+    pub excluded: u64,
     pub(crate) transfer: TransferId,
 }
 
@@ -85,6 +97,9 @@ impl Share {
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self {
             path: path.into(),
+            name: None,
+            exclude: Vec::new(),
+            follow_links: false,
             group: None,
             one_off: false,
             piece_length: None,
@@ -107,20 +122,31 @@ pub(crate) fn start(host: &Arc<Host>, share: Share) -> Result<Shared, Error> {
     let trackers = share.trackers.iter().map(|url| tracker_url(url)).collect::<Result<Vec<_>, _>>()?;
     let swarm = reach::swarm(host, share.swarm.as_ref(), &trackers, &[])?;
 
-    let Scan { manifest, stamps, skipped, root } = disk::scan(&share.path)?;
-    let (length, manifest) = (manifest.length(), Arc::new(manifest));
+    let name = share.name.as_ref().map(|name| reach::share_name(host, name, share.group)).transpose()?;
+    if name.is_some_and(|(_, group)| audience != Audience::Group(group)) {
+        return Err(bad_argument("a share has a name only in a named group, and not in a one-off one"));
+    }
+
+    let scan = disk::scan(&share.path, &share.exclude, share.follow_links)?;
+    for pattern in &scan.unused_patterns {
+        host.events.warn(format_args!("nothing is excluded by \"{}\"", printable(pattern)));
+    }
+    let (root, length) = (scan.root.clone(), scan.manifest.length());
     let unfit = |reason: String| Error::BadArgument(format!("cannot share {}: {reason}", printable_path(&share.path)));
-    if host.state.0.has_secrets_in(&root) {
+    if scan.followed.iter().chain([&root]).any(|path| host.state.0.has_secrets_in(path)) {
         return Err(unfit("it holds this machine's secrets, from the state folder; share something else".into()));
     }
     let layout = share.piece_length.map_or(Layout::standard(length), |piece_length| Layout::new(length, piece_length));
     let layout = layout.map_err(|error| unfit(format!("{error}; choose another piece size")))?;
+    let (info, Scan { manifest, stamps, omitted, excluded, .. }) = (describe(&scan, layout), scan);
+    let manifest = Arc::new(manifest);
     let store = Arc::new(Store::open(&root, manifest.clone(), stamps));
     let report = |hashed| host.events.push(Event::Hashing { hashed, length });
     let hashes = disk::hash_pieces(&store, layout, host.engine.lifecycle.stop_flag(), &report)?;
-    let info = describe(&manifest, layout).finish(&hashes);
+    let info = info.finish(&hashes);
     let torrent = torrent::encode(&info, &strs(&trackers), &strs(&web_seeds));
-    let content = Content::torrent(info).map_err(|error| unfit(error.to_string()))?;
+    let mut content = Content::torrent(info).map_err(|error| unfit(error.to_string()))?;
+    content.version = name.map(|(name, _)| (name, Version { content: content.id(), length, seen: date(host, name) }));
 
     let mut magnet = Magnet::new(content.id());
     magnet.name = Some(String::from_utf8_lossy(&manifest.name).into_owned());
@@ -144,10 +170,22 @@ pub(crate) fn start(host: &Arc<Host>, share: Share) -> Result<Shared, Error> {
         torrent,
         path: dunce::simplified(&root).into(),
         bytes: length,
-        files: manifest.files.len(),
-        skipped: skipped.into_iter().map(|skipped| (skipped.path, skipped.reason)).collect(),
+        files: manifest.files.iter().filter(|file| file.kind.is_stored()).count(),
+        skipped: omitted
+            .iter()
+            .map(|(path, why)| Skipped::new(path, why.reason()))
+            .map(|it| (it.path, it.reason))
+            .collect(),
+        excluded,
         transfer,
     })
+}
+
+/// The time in Unix seconds, but later than each share under this name that is held here, which may be of this second.
+fn date(host: &Host, name: Id) -> u64 {
+    let now = SystemTime::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_secs());
+    let held = host.state.0.holdings.all().filter_map(|holding| holding.version);
+    held.filter(|(of, seen)| *of == name && *seen < now + MAX_LEAD).map(|(_, seen)| seen + 1).fold(now, u64::max)
 }
 
 fn web_seed(text: &str) -> Result<Resource, Error> {
@@ -216,10 +254,12 @@ fn tracker_url(text: &str) -> Result<String, Error> {
     is_url.then(|| text.trim().into()).ok_or_else(|| Error::BadArgument(bad()))
 }
 
-fn describe(manifest: &Manifest, layout: Layout) -> InfoBuilder {
+fn describe(Scan { manifest, omitted, excluded, .. }: &Scan, layout: Layout) -> InfoBuilder {
     let mut info = InfoBuilder::new(&manifest.name, layout.piece_length());
     for file in &manifest.files {
+        info.mark_private(file.is_private);
         match manifest.is_folder {
+            true if file.kind == Kind::Link => info.add_link(file.path.components(), &file.link),
             true => info.add_file(file.path.components(), file.length, file.kind == Kind::Executable),
             false => info.single(file.length, file.kind == Kind::Executable),
         };
@@ -227,6 +267,10 @@ fn describe(manifest: &Manifest, layout: Layout) -> InfoBuilder {
     for folder in &manifest.empty_folders {
         info.add_empty_folder(folder.components());
     }
+    for (path, why) in omitted {
+        info.add_omission(path.components(), *why);
+    }
+    info.excluded(*excluded);
     info
 }
 

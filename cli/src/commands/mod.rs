@@ -5,6 +5,7 @@ mod firewall;
 mod get;
 mod group;
 mod holdings;
+mod inspect;
 mod network;
 mod offline;
 #[cfg(feature = "http")]
@@ -41,7 +42,7 @@ pub fn run(command: Command, options: &Options) -> Result<(), Failure> {
         Command::Status => network::status(options),
         Command::Firewall { fix } => firewall::run(fix, options),
         Command::Partials { clear } => offline::partials(clear, options),
-        Command::Inspect { file } => offline::inspect(&file),
+        Command::Inspect { source, name } => inspect::run(source.unwrap_or_default(), name, options),
         Command::AllowedFast(args) => offline::allowed_fast(&args),
         Command::Completions { shell } => offline::completions(shell),
         Command::Man => offline::man(),

@@ -1,16 +1,13 @@
 //! The commands that need no network.
 
-use std::fs::File;
-use std::io::{self, Read};
-use std::path::Path;
+use std::io;
 use std::time::UNIX_EPOCH;
 
 use clap::CommandFactory;
 use indicatif::HumanDuration;
 use lanfirst_core::bt::{AllowedFast, FastSeed};
-use lanfirst_core::torrent::{self, Torrent};
 use lanfirst_host::Error;
-use lanfirst_host::text::{printable, printable_path};
+use lanfirst_host::text::printable_path;
 use serde_json::json;
 
 use crate::args::{AllowedFastArgs, Cli, Options};
@@ -46,42 +43,6 @@ pub fn partials(clear: bool, options: &Options) -> Result<(), Error> {
         console.result(format_args!("{path}  {size} on disk  {condition}"), &object)?;
     }
     result
-}
-
-pub fn inspect(path: &Path) -> Result<(), Error> {
-    let bad = |reason: String| Error::BadArgument(format!("{}: {reason}", printable_path(path)));
-    let mut raw = Vec::new();
-    let read = File::open(path).and_then(|file| file.take(torrent::MAX_METADATA as u64 + 1).read_to_end(&mut raw));
-    read.map_err(|error| bad(format!("{error}; check the path")))?;
-    let torrent = Torrent::parse(&raw).map_err(|error| bad(error.to_string()))?;
-    let (info, layout) = (torrent.info(), torrent.info().layout());
-    let files = info.files().filter(|file| !file.is_padding).map(|file| {
-        let path = if info.is_folder() { file.path().collect::<Vec<_>>().join(&b'/') } else { info.name().into() };
-        (String::from_utf8_lossy(&path).into_owned(), file.length)
-    });
-
-    if console().is_json {
-        return console().json(&json!({
-            "event": "torrent",
-            "info_hash": info.info_hash().to_string(),
-            "name": String::from_utf8_lossy(info.name()),
-            "length": layout.length(),
-            "piece_length": layout.piece_length(),
-            "pieces": layout.pieces(),
-            "files": files.map(|(path, length)| json!({"path": path, "length": length})).collect::<Vec<_>>(),
-            "private": info.is_private(),
-            "trackers": torrent.trackers().collect::<Vec<_>>(),
-            "web_seeds": torrent.web_seeds().collect::<Vec<_>>(),
-        }));
-    }
-    let mut text = format!("info hash  {}\nname       {}\n", info.info_hash(), printable(info.name()));
-    text += &format!("length     {} ({})\n", layout.length(), bytes(layout.length()));
-    text += &format!("pieces     {} of {} bytes\n", layout.pieces(), layout.piece_length());
-    text.extend(info.is_private().then_some("private    yes\n"));
-    text.extend(torrent.trackers().map(|url| format!("tracker    {}\n", printable(url))));
-    text.extend(torrent.web_seeds().map(|url| format!("web seed   {}\n", printable(url))));
-    text.extend(files.map(|(path, length)| format!("file       {} ({})\n", printable(path), bytes(length))));
-    console().raw(text.as_bytes())
 }
 
 pub fn allowed_fast(args: &AllowedFastArgs) -> Result<(), Error> {

@@ -6,7 +6,7 @@ use std::net::SocketAddr;
 use std::path::Path;
 
 use lanfirst_core::torrent::{MAX_METADATA, Torrent};
-use lanfirst_host::text::printable_path;
+use lanfirst_host::text::{printable, printable_path};
 use lanfirst_host::{Client, Error, Share};
 use serde_json::json;
 
@@ -21,6 +21,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     args.torrent_out.as_deref().map(|path| check_torrent_out(path, &args.path)).transpose()?;
     let mut share = Share::new(args.path);
     (share.origins, share.trackers) = (args.origin, args.tracker);
+    (share.name, share.exclude, share.follow_links) = (args.name.clone(), args.exclude, args.follow_links);
     (share.piece_length, share.swarm) = (args.piece_size, options.swarm());
 
     let mut session = Session::start(options, config, &groups)?;
@@ -46,6 +47,7 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
         "bytes": shared.bytes,
         "files": shared.files,
         "skipped": skipped.collect::<Vec<_>>(),
+        "excluded": shared.excluded,
         "port": status.port,
         "bt_port": status.bittorrent_port,
     });
@@ -61,7 +63,10 @@ pub fn share(args: ShareArgs, options: &Options) -> Result<(), Error> {
     if !groups.is_empty() && !options.i2p {
         console.note("After that, `lanfirst serve` offers it until it is moved, changed or dropped.");
     }
-    console.note(format_args!("On the other machine, run `lanfirst get{flag} 'LINK'`."));
+    match &args.name {
+        Some(name) => console.note(format_args!("Members run `lanfirst get --name '{}' --update`.", printable(name))),
+        None => console.note(format_args!("On the other machine, run `lanfirst get{flag} 'LINK'`.")),
+    }
     session.serve_one()
 }
 

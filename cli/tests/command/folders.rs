@@ -63,7 +63,7 @@ fn empty_files_and_folders_are_kept() {
 }
 
 #[test]
-fn executable_bits_are_kept_and_no_other_permission() {
+fn executable_bits_are_kept_and_no_special_permission() {
     let (alice, bob) = (Machine::new(), Machine::new());
     let modes = [("alone", 0o755), ("tools/run", 0o4700), ("tools/empty", 0o755), ("tools/text", 0o444)];
     for (path, mode) in modes {
@@ -80,24 +80,24 @@ fn executable_bits_are_kept_and_no_other_permission() {
 }
 
 #[test]
-fn links_in_a_shared_folder_are_skipped_and_listed() {
+fn a_file_that_only_its_owner_could_read_arrives_so() {
     let (alice, bob) = (Machine::new(), Machine::new());
-    alice.write("private/diary", "secret");
-    alice.write("project/kept", "text");
-    let links = [("to-file", "../private/diary"), ("to-folder", "../private"), ("to-itself", "to-itself")];
-    let links = [&links[..], &[("to-nothing", "gone"), ("to-root", ".")]].concat();
-    for (name, to) in &links {
-        symlink(to, alice.home.join("project").join(name)).unwrap();
+    let files = ["key", "home/key", "home/empty", "home/closed/inner/note", "home/open"];
+    files.iter().for_each(|path| alice.write(path, path.repeat((*path != "home/empty").into())));
+    let set = |path, mode| fs::set_permissions(alice.home.join(path), Permissions::from_mode(mode)).unwrap();
+    [0o600, 0o700, 0o400, 0o644, 0o644].into_iter().zip(files).for_each(|(mode, path)| set(path, mode));
+    [("home", 0o700), ("home/closed", 0o700)].into_iter().for_each(|(path, mode)| set(path, mode));
+    for name in ["key", "home"] {
+        bob.get(&alice.share(name), &[]).done();
     }
-    let mut holder = alice.share("project");
-    let skipped = holder.sharing["skipped"].as_array().unwrap().iter().map(|entry| entry["path"].as_str().unwrap());
-    assert!(skipped.eq(links.iter().map(|(name, _)| *name)));
-    links
-        .iter()
-        .fold(holder.process.output(), |output, (name, _)| output.says(&format!("skipped {name}: it is a link")));
+    bob.write("usual", "");
+    let mode = |path| fs::metadata(bob.home.join(path)).unwrap().permissions().mode() & 0o777;
+    assert_eq!(files.map(mode), [0o600, 0o700, 0o600, 0o600, mode("usual")]);
 
-    assert_eq!(bob.get(&holder, &[]).done()["bytes"], 4);
-    assert!(tree(&bob.home).keys().eq(["project", "project/kept"].map(Path::new)));
+    set("home/open", 0o600);
+    set("home/key", 0o600);
+    bob.get(&alice.share("home"), &["--update"]).done();
+    assert_eq!(["home/open", "home/key"].map(mode), [0o600; 2]);
 }
 
 #[test]

@@ -88,7 +88,7 @@ fn each_mistake_gives_one_line_and_harms_nothing() {
 fn control_characters_in_names_never_reach_the_terminal() {
     let (alice, bob, name) = (Machine::member(), Machine::member(), "a\x1b[2J\x07\r\u{9b}\x7f\u{202e}b");
     alice.write(format!("{name}/{name}"), "text");
-    std::os::unix::fs::symlink("gone", alice.home.join(format!("{name}/link{name}"))).unwrap();
+    std::os::unix::fs::symlink("/gone", alice.home.join(format!("{name}/link{name}"))).unwrap();
     for form in ["-v", "--json"] {
         let mut sharing = alice.start(&["share", name, "--torrent-out", "t.torrent", form]);
         sharing.line("magnet:");

@@ -82,7 +82,11 @@ impl Machine {
     }
 
     pub fn share(&self, path: &str) -> Holder {
-        Holder::new(self.start(&["share", path, "--json", "--piece-size", &PIECE.to_string()]))
+        self.share_with(path, &[])
+    }
+
+    pub fn share_with(&self, path: &str, more: &[&str]) -> Holder {
+        Holder::new(self.start(&[&["share", path, "--json", "--piece-size", &PIECE.to_string()], more].concat()))
     }
 
     pub fn get(&self, holder: &Holder, more: &[&str]) -> Output {
@@ -266,12 +270,12 @@ pub fn entries(folder: &Path) -> Vec<PathBuf> {
     paths
 }
 
-/// Each path below `root`, with `folder`, `link` or a file's SHA-256.
+/// Each path below `root`, with `folder`, a link's text or a file's SHA-256.
 pub fn tree(root: &Path) -> BTreeMap<PathBuf, String> {
     let (mut found, mut pending) = (BTreeMap::new(), entries(root));
     while let Some(path) = pending.pop() {
         let content = match () {
-            _ if path.is_symlink() => "link".into(),
+            _ if path.is_symlink() => format!("link to {}", fs::read_link(&path).unwrap().display()),
             _ if path.is_dir() => {
                 pending.extend(entries(&path));
                 "folder".into()

@@ -190,6 +190,14 @@ pub enum Prepared {
     /// Pieces of an earlier attempt may be there, and each is verified before it counts. Content
     /// without a torrent needs the hashes that its pieces had then.
     Resumed(Vec<(u32, [u8; 20])>),
+    /// Only the pieces of a torrent that hold these bytes are to be fetched. The download is complete once it has
+    /// them, and is not served after that.
+    Part {
+        /// Ranges of the content.
+        wanted: Vec<core::ops::Range<u64>>,
+        /// Whether some of them may be there, as with [`Resumed`](Self::Resumed).
+        resumed: bool,
+    },
     /// There is no room, or no such place.
     Failed,
 }

@@ -111,6 +111,9 @@ pub struct Holding {
     /// For content fetched by SHA-256: the version that its origin has, under which it trades too.
     alias: Option<Version>,
     have: Bits,
+    /// The pieces that a download of a part leaves out, and their length.
+    unwanted: Bits,
+    unwanted_length: u64,
     /// The pieces that are not known to be of the alias's version.
     unconfirmed: Bits,
     /// One group, or none; several only until one of them has delivered.
@@ -130,9 +133,10 @@ impl Holding {
             Wanted::Torrent(ref content) => (Some(content.id()), None, content.info().is_some()),
             Wanted::InfoHash(info_hash) => (Some(info_hash), None, true),
             Wanted::Name(name) => (None, Some(name), false),
+            Wanted::Share(name) => (None, Some(name), true),
             Wanted::Sha256 { digest, name } => (Some(Id::of_sha256(&digest)), name, false),
         };
-        let has_swarm = is_torrent && fetch.swarm.is_some();
+        let has_swarm = is_torrent && key.is_some() && fetch.swarm.is_some();
         Self { key, name, groups: fetch.groups.clone(), is_torrent, has_swarm, ..Self::default() }
     }
 
@@ -225,6 +229,18 @@ impl Holding {
         &self.have
     }
 
+    pub fn unwanted(&self) -> &Bits {
+        &self.unwanted
+    }
+
+    pub fn needs(&self, piece: u32) -> bool {
+        !self.have.contains(piece) && !self.unwanted.contains(piece)
+    }
+
+    pub fn needs_nothing(&self) -> bool {
+        self.layout().is_some_and(|layout| layout.pieces() == self.have.count() + self.unwanted.count())
+    }
+
     pub fn first_missing(&self) -> u32 {
         let pieces = self.layout().map_or(0, Layout::pieces);
         self.have.absent(0..pieces).next().unwrap_or(pieces)
@@ -251,13 +267,13 @@ impl Holding {
     }
 
     pub fn progress(&self) -> Progress {
-        Progress { length: self.layout().map(Layout::length), ..self.tally.progress() }
+        Progress { length: self.layout().map(|layout| layout.length() - self.unwanted_length), ..self.tally.progress() }
     }
 
     pub fn missing(&self) -> Vec<Range<u64>> {
         let Some(layout) = self.layout() else { return Vec::new() };
         let mut ranges = Vec::<Range<u64>>::new();
-        for piece in self.have.absent(0..layout.pieces()) {
+        for piece in self.have.absent(0..layout.pieces()).filter(|piece| self.needs(*piece)) {
             match ranges.last_mut() {
                 Some(last) if last.end == layout.offset(piece) => last.end = layout.offset(piece + 1),
                 _ => ranges.push(layout.offset(piece)..layout.offset(piece + 1)),
@@ -307,7 +323,26 @@ impl Holding {
         self.content = Some(content);
     }
 
+    /// Its name has turned out to stand for the torrent with this info hash.
+    pub fn set_key(&mut self, info_hash: Id) {
+        self.key = Some(info_hash);
+    }
+
+    /// Leaves out the pieces that hold none of these bytes. Only a torrent that has no piece yet can.
+    pub fn narrow(&mut self, wanted: &[Range<u64>]) {
+        let Some(layout) = self.layout().filter(|_| self.is_torrent && self.have.count() == 0) else { return };
+        let piece_length = u64::from(layout.piece_length());
+        self.unwanted = Bits::full(layout.pieces());
+        for bytes in wanted.iter().map(|bytes| bytes.start..bytes.end.min(layout.length())).filter(|it| !it.is_empty())
+        {
+            let pieces = bytes.start / piece_length..bytes.end.div_ceil(piece_length);
+            pieces.for_each(|piece| _ = self.unwanted.remove(piece as u32));
+        }
+        self.unwanted_length = self.unwanted.iter().map(|piece| u64::from(layout.size(piece))).sum();
+    }
+
     pub fn forget_content(&mut self) {
+        (self.unwanted, self.unwanted_length) = Default::default();
         self.content = None;
         self.have = Bits::default();
         self.unconfirmed = Bits::default();

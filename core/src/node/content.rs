@@ -100,6 +100,8 @@ pub enum Wanted {
     InfoHash(Id),
     /// The current version of the [name](Id::of_name) with this key.
     Name(Id),
+    /// The latest torrent that members hold under the [share's name](Id::of_share_name) with this key. It has no swarm.
+    Share(Id),
     /// The file with this SHA-256. With the key of its `name`, it also trades with those who
     /// fetch that name's current version. A private one takes from the group, and offers nothing.
     Sha256 { digest: [u8; 32], name: Option<Id> },
@@ -188,7 +190,7 @@ pub struct Swarm {
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Progress {
-    /// The content's length, once it is known.
+    /// The content's length, once it is known; or that of the pieces of a [part](super::Prepared::Part).
     pub length: Option<u64>,
     /// Bytes from peers.
     pub lan_bytes: u64,

@@ -4,7 +4,10 @@ use core::fmt;
 
 use sha1::{Digest, Sha1};
 
-use super::{Error, FOLDERS_KEY, MAX_FILES, MAX_PATH_DEPTH, parse_bounded};
+use super::{
+    EXCLUDED_KEY, Error, FOLDERS_KEY, LINK_KEY, MAX_FILES, MAX_PATH_DEPTH, OMITTED_KEY, Omission, PRIVATE_KEY,
+    parse_bounded,
+};
 use crate::bencode::Value;
 use crate::{Id, Layout};
 
@@ -32,8 +35,12 @@ pub struct File<'a> {
     pub is_padding: bool,
     /// It has the executable bit.
     pub is_executable: bool,
-    /// It is a symbolic link. Its target is neither checked nor given.
+    /// It is a symbolic link. Where it leads is not checked.
     pub is_link: bool,
+    /// Only its owner may read it.
+    pub is_private: bool,
+    #[cfg_attr(not(feature = "alloc"), expect(dead_code, reason = "a link's text takes an allocator"))]
+    link: [Option<Value<'a>>; 2],
     path: Option<Value<'a>>,
 }
 
@@ -100,6 +107,19 @@ impl<'a> Info<'a> {
         items(self.folders).map(|path| Components::of(Some(path)))
     }
 
+    /// What the author has left out of the folder, and why. The paths are not checked, and are only for showing.
+    pub fn omissions(self) -> impl Iterator<Item = (Components<'a>, Omission)> {
+        items(self.dictionary.get(OMITTED_KEY)).take(MAX_FILES).map(|entry| {
+            let [path, why] = fields(entry, ["path", "why"]);
+            (Components::of(path), Omission::of_word(why.and_then(Value::text)))
+        })
+    }
+
+    /// How many more files and folders the author has left out on purpose, and does not name.
+    pub fn excluded(self) -> u64 {
+        unsigned(self.dictionary.get(EXCLUDED_KEY), EXCLUDED_KEY).unwrap_or(0)
+    }
+
     pub(super) fn from_value(dictionary: Value<'a>) -> Result<Self, Error> {
         let [name, utf8_name, piece_length, pieces, files, folders, private, version] = fields(
             dictionary,
@@ -153,12 +173,29 @@ impl<'a> File<'a> {
         Components::of(self.path)
     }
 
+    /// A link's text, relative to the folder that holds it. It is empty if the torrent gives none. Make the link only
+    /// if it [stays inside](super::symlink::stays_inside).
+    #[cfg(feature = "alloc")]
+    pub fn link_text(self) -> alloc::vec::Vec<u8> {
+        use alloc::vec::Vec;
+
+        let ([text, target], mut folder) = (self.link, self.path().collect::<Vec<_>>());
+        folder.pop();
+        let names = target.map(|_| Components::of(target).take(MAX_PATH_DEPTH + 1).collect::<Vec<_>>());
+        match (text.and_then(Value::bytes), names) {
+            (Some(text), _) => text.into(),
+            (None, Some(names)) if names.len() <= MAX_PATH_DEPTH => super::symlink::text_of(&folder, &names),
+            (None, _) => Vec::new(),
+        }
+    }
+
     fn single(info: Value<'a>) -> Result<Self, Error> {
         Ok(Self { is_padding: false, path: None, ..Self::listed(info)? })
     }
 
     fn listed(entry: Value<'a>) -> Result<Self, Error> {
-        let [length, attributes, path, utf8_path] = fields(entry, ["length", "attr", "path", "path.utf-8"]);
+        let [length, attributes, path, utf8_path, text, target, private] =
+            fields(entry, ["length", "attr", "path", "path.utf-8", LINK_KEY, "symlink path", PRIVATE_KEY]);
         let attributes = attributes.and_then(Value::bytes).unwrap_or_default();
         let is_link = attributes.contains(&b'l');
         let is_padding = attributes.contains(&b'p');
@@ -168,6 +205,8 @@ impl<'a> File<'a> {
             is_padding,
             is_executable: attributes.contains(&b'x'),
             is_link,
+            is_private: private.and_then(Value::int).is_some_and(|flag| flag != 0),
+            link: [text, target],
             path: utf8_path.or(path).filter(|_| !is_padding),
         })
     }

@@ -3,6 +3,7 @@
 use alloc::string::String;
 use alloc::vec::Vec;
 use core::fmt;
+use core::ops::RangeInclusive;
 use core::str::FromStr;
 
 use data_encoding::BASE32_NOPAD_NOCASE;
@@ -53,6 +54,9 @@ pub enum MagnetError {
     /// It has a v2 hash alone.
     #[error("this is a BitTorrent v2-only link; only v1 and hybrid torrents are supported")]
     V2Only,
+    /// The choice of files is malformed.
+    #[error("the link's `so` is not a list of file numbers, such as 0,2,6-8")]
+    BadSelection,
 }
 
 impl Magnet {
@@ -69,6 +73,17 @@ impl Magnet {
             peers: Vec::new(),
             other: Vec::new(),
         }
+    }
+
+    /// The files that `so` selects (BEP 53), by their places in the torrent's list, padding included. It is empty
+    /// if there is no `so`.
+    pub fn selection(&self) -> Result<Vec<RangeInclusive<usize>>, MagnetError> {
+        let lists = self.other.iter().filter(|(key, _)| key == "so");
+        let range = |text: &str| {
+            let (first, last) = text.split_once('-').unwrap_or((text, text));
+            Some(first.trim().parse().ok()?..=last.trim().parse().ok()?).filter(|range| !range.is_empty())
+        };
+        lists.flat_map(|(_, list)| list.split(',')).map(|text| range(text).ok_or(MagnetError::BadSelection)).collect()
     }
 }
 

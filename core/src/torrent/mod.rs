@@ -17,6 +17,9 @@ mod file;
 mod info;
 #[cfg(feature = "alloc")]
 mod magnet;
+mod omission;
+#[cfg(feature = "alloc")]
+pub mod symlink;
 #[cfg(all(test, feature = "alloc"))]
 mod tests;
 
@@ -26,6 +29,7 @@ pub use file::Torrent;
 pub use info::{Components, File, Info};
 #[cfg(feature = "alloc")]
 pub use magnet::{Magnet, MagnetError};
+pub use omission::Omission;
 
 use crate::LayoutError;
 use crate::bencode::{self, Value};
@@ -39,6 +43,12 @@ pub const MAX_PATH_DEPTH: usize = 256;
 
 /// Our key in the info dictionary for empty folders, which BEP 3 cannot express.
 const FOLDERS_KEY: &str = "lanfirst.folders";
+/// Our keys there for what the author has left out: by its path, or on purpose and so only by its number.
+const OMITTED_KEY: &str = "lanfirst.omitted";
+const EXCLUDED_KEY: &str = "lanfirst.excluded";
+/// Our keys in a file's entry: a link's exact text, and the mark of a file that only its owner may read.
+const LINK_KEY: &str = "lanfirst.link";
+const PRIVATE_KEY: &str = "lanfirst.private";
 
 /// Why bytes are not a usable torrent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]

@@ -207,3 +207,34 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn links_privacy_and_omissions_have_this_encoding() {
+    let mut builder = InfoBuilder::new("n", 4);
+    builder.add_link([&b"a"[..], b"l"], b"../f").add_link([&b"m"[..]], b"./f");
+    builder.mark_private(true).add_file(["f"], 0, false).add_omission(["o"], Omission::Outside).excluded(2);
+    let bytes = builder.finish(&[]);
+    let expected = "d5:filesl\
+        d4:attr1:l6:lengthi0e4:pathl1:a1:le12:symlink pathl1:fee\
+        d4:attr1:l13:lanfirst.link3:./f6:lengthi0e4:pathl1:me12:symlink pathl1:fee\
+        d16:lanfirst.privatei1e6:lengthi0e4:pathl1:feee\
+        17:lanfirst.excludedi2e16:lanfirst.omittedld4:pathl1:oe3:why7:outsideee\
+        4:name1:n12:piece lengthi4e6:pieces0:e";
+    assert_eq!(str::from_utf8(&bytes), Ok(expected));
+    let info = Info::parse(&bytes).unwrap();
+    let files = [(&b"../f"[..], false), (b"./f", false), (b"", true)].map(|(text, private)| (text.to_vec(), private));
+    assert!(info.files().map(|file| (file.link_text(), file.is_private)).eq(files));
+    assert!(info.omissions().map(|(mut path, why)| (path.next(), why)).eq([(Some(&b"o"[..]), Omission::Outside)]));
+    assert_eq!(info.excluded(), 2);
+}
+
+#[test]
+fn a_magnet_selects_files_by_number() {
+    let selection =
+        |so| std::format!("magnet:?xt=urn:btih:{}&{so}", "a".repeat(40)).parse::<Magnet>().unwrap().selection();
+    assert_eq!(selection("so=0,2%2C6-8&SO=4"), Ok([0..=0, 2..=2, 6..=8, 4..=4].into()));
+    assert_eq!(selection("dn=all"), Ok([].into()));
+    for bad in ["so=", "so=1,,2", "so=4-2", "so=-1", "so=one"] {
+        assert_eq!(selection(bad), Err(MagnetError::BadSelection), "{bad}");
+    }
+}

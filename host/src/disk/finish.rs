@@ -32,6 +32,7 @@ pub(crate) enum Syncing {
 pub(super) struct Present {
     stamp: Stamp,
     executable: bool,
+    private: bool,
 }
 
 /// Makes the tree at `root` match the store's manifest, and gives its stamps.
@@ -89,7 +90,11 @@ fn complete_file(root: &Path, entry: &Entry, present: Option<Present>, extent: u
     }
     let executable = entry.kind == Kind::Executable;
     let access = match present {
-        Some(file) if file.stamp.length == entry.length && (file.executable || !executable) => {
+        Some(file)
+            if file.stamp.length == entry.length
+                && file.executable >= executable
+                && file.private >= entry.is_private =>
+        {
             return Ok(file.stamp);
         }
         Some(_) => Access::Write,
@@ -100,7 +105,10 @@ fn complete_file(root: &Path, entry: &Entry, present: Option<Present>, extent: u
     let file = platform::open_below(root, &path, access).at(&path)?;
     file.set_len(entry.length).at(&path)?;
     if executable {
-        platform::make_executable(&file).at(&path)?;
+        platform::set_executable(&file, true).at(&path)?;
+    }
+    if entry.is_private {
+        platform::close_to_others(&file).at(&path)?;
     }
     Ok(Stamp::of(&file.metadata().at(&path)?))
 }
@@ -117,7 +125,9 @@ pub(super) fn sync(root: &Path, manifest: &Manifest) -> Result<(), Error> {
     }
     walk(root, |found| {
         let path = found.entry.path();
-        platform::sync_in_batch(&path, found.metadata.is_dir()).at(&path)?;
+        if !found.metadata.is_symlink() {
+            platform::sync_in_batch(&path, found.metadata.is_dir()).at(&path)?;
+        }
         Ok(true)
     })?;
     platform::sync_folder(root).at(root)
@@ -144,6 +154,10 @@ fn staged_file(path: &Path) -> Result<Metadata, Error> {
 
 impl Present {
     fn of(metadata: &Metadata) -> Self {
-        Self { stamp: Stamp::of(metadata), executable: platform::is_executable(metadata) }
+        Self {
+            stamp: Stamp::of(metadata),
+            executable: platform::is_executable(metadata),
+            private: platform::is_private(metadata),
+        }
     }
 }

@@ -1,17 +1,16 @@
 //! The list of files that make up one piece of content.
 
-use std::cmp::Ordering;
 use std::fs::Metadata;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
-use std::{fmt, iter};
 
 use lanfirst_core::node::Content;
-use lanfirst_core::torrent::Info;
+use lanfirst_core::torrent::{Info, Omission};
 use serde::{Deserialize, Serialize};
 
-use super::{Error, component, platform};
-use crate::text::printable;
+use super::places::Places;
+use super::{RelativePath, platform};
 
 /// A file or a folder tree, whose content is its files end to end.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,30 +21,27 @@ pub(crate) struct Manifest {
     pub empty_folders: Vec<RelativePath>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Entry {
     /// Empty for a single file.
     pub path: RelativePath,
     pub length: u64,
     pub kind: Kind,
+    /// Whether only its owner may read it.
+    pub is_private: bool,
+    /// The text of a link that may be made, and otherwise empty.
+    pub link: Box<[u8]>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Kind {
+    #[default]
     Plain,
     Executable,
     /// BEP 47: reads as zeros, and is never stored.
     Padding,
-    /// Never created, and listed as skipped.
     Link,
 }
-
-/// A path below the root, ordered by its components.
-///
-/// Each component is stored behind its LEB128 length rather than a separator, so that a hostile
-/// one, such as `a/b` or an empty one, survives to be refused.
-#[derive(Clone, Default, PartialEq, Eq, Hash)]
-pub(crate) struct RelativePath(Box<[u8]>);
 
 /// What shows, without reading a file, that it has changed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -53,6 +49,9 @@ pub(crate) struct Stamp {
     pub length: u64,
     /// Nanoseconds since 1970.
     pub modified: i64,
+    /// Whether its owner has shared it through a link, which is therefore followed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub followed: bool,
 }
 
 /// Something that was left out of a folder.
@@ -68,7 +67,7 @@ impl Manifest {
         Self {
             name: name.into(),
             is_folder: false,
-            files: vec![Entry { path: RelativePath::default(), length, kind: Kind::Plain }],
+            files: vec![Entry { length, ..Entry::default() }],
             empty_folders: Vec::new(),
         }
     }
@@ -84,13 +83,19 @@ impl Manifest {
                 _ if file.is_executable => Kind::Executable,
                 _ => Kind::Plain,
             },
+            is_private: file.is_private,
+            link: if file.is_link && !file.is_padding { file.link_text().into() } else { Box::default() },
         });
-        Self {
+        let mut manifest = Self {
             name: info.name().to_vec(),
             is_folder: info.is_folder(),
             files: files.collect(),
             empty_folders: info.empty_folders().map(RelativePath::from_components).collect(),
+        };
+        for index in manifest.links_leading_out(None) {
+            manifest.files[index].link = Box::default();
         }
+        manifest
     }
 
     /// The files of any content. What has no torrent is one file with no name.
@@ -105,7 +110,51 @@ impl Manifest {
         lengths.fold(0, u64::saturating_add)
     }
 
-    /// The entries that exist on disk, with their indices in `files`.
+    /// Where each file lies in the content.
+    pub(crate) fn ranges(&self) -> impl Iterator<Item = Range<u64>> {
+        self.files.iter().scan(0u64, |end, entry| {
+            let start = *end;
+            *end = start.saturating_add(entry.length);
+            Some(start..*end)
+        })
+    }
+
+    /// The links that may be made, with their indices in `files`.
+    pub(super) fn links(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.files.iter().enumerate().filter(|(_, entry)| !entry.link.is_empty())
+    }
+
+    /// The indices of the links that may lead out of the folder. `existing` is the folder that it is merged into, whose
+    /// own links count too.
+    pub(super) fn links_leading_out(&self, existing: Option<&Path>) -> Vec<usize> {
+        if self.links().next().is_none() {
+            return Vec::new();
+        }
+        let files = self.stored().chain(self.links()).map(|(_, entry)| (&entry.path, &entry.link[..]));
+        let places = Places::new(files, &self.empty_folders, existing);
+        self.links().filter(|(_, link)| places.leads_out(&link.path, &link.link)).map(|(index, _)| index).collect()
+    }
+
+    /// The files and the links that a result has on this system.
+    pub(super) fn made(&self) -> impl Iterator<Item = (usize, &Entry)> {
+        self.stored().chain(self.links().filter(|_| platform::MAKES_LINKS))
+    }
+
+    /// The links that a result lacks on this system.
+    pub(crate) fn unmade_links(&self) -> impl Iterator<Item = Skipped> {
+        self.files.iter().filter(|entry| entry.kind == Kind::Link).filter_map(|entry| match entry.link.is_empty() {
+            true => Some(Skipped::new(&entry.path, Omission::Outside.reason())),
+            false => (!platform::MAKES_LINKS).then(|| Skipped::new(&entry.path, Skipped::NO_LINKS)),
+        })
+    }
+
+    /// Whether at least half of the files are at their paths below `root`, whatever is in them.
+    pub(crate) fn is_mostly_at(&self, root: &Path) -> bool {
+        let found = self.stored().filter(|(_, entry)| entry.path.find(root).is_some_and(|it| it.is_file())).count();
+        found > 0 && 2 * found >= self.stored().count()
+    }
+
+    /// The files whose bytes are on disk, with their indices in `files`.
     pub(super) fn stored(&self) -> impl Iterator<Item = (usize, &Entry)> {
         let entries = self.files.iter().enumerate();
         entries.filter(|(_, entry)| entry.kind.is_stored())
@@ -113,86 +162,12 @@ impl Manifest {
 }
 
 impl Kind {
-    pub(super) fn is_stored(self) -> bool {
+    pub(crate) fn is_stored(self) -> bool {
         matches!(self, Self::Plain | Self::Executable)
     }
 
     pub(super) fn of_file(metadata: &Metadata) -> Self {
         if platform::is_executable(metadata) { Self::Executable } else { Self::Plain }
-    }
-}
-
-impl RelativePath {
-    pub(crate) fn from_components<'a>(components: impl Iterator<Item = &'a [u8]>) -> Self {
-        let mut bytes = Vec::new();
-        for component in components {
-            let mut length = component.len();
-            while length >= 0x80 {
-                bytes.push(length as u8 | 0x80);
-                length >>= 7;
-            }
-            bytes.push(length as u8);
-            bytes.extend_from_slice(component);
-        }
-        Self(bytes.into())
-    }
-
-    pub(crate) fn components(&self) -> impl Iterator<Item = &[u8]> + Clone {
-        let mut rest = &self.0[..];
-        iter::from_fn(move || {
-            let (digits, tail) = rest.split_at(rest.iter().position(|&byte| byte < 0x80)? + 1);
-            let digits = digits.iter().rev().map(|byte| usize::from(byte & 0x7f));
-            let component;
-            (component, rest) = tail.split_at(digits.fold(0, |high, low| high << 7 | low));
-            Some(component)
-        })
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// The components with slashes between them, for messages.
-    pub(crate) fn joined(&self) -> Vec<u8> {
-        self.components().collect::<Vec<_>>().join(&b'/')
-    }
-
-    pub(super) fn child(&self, name: &[u8]) -> Self {
-        Self::from_components(self.components().chain([name]))
-    }
-
-    /// This path below `root`, unless it would lead elsewhere or the system cannot spell it.
-    pub(super) fn below(&self, root: &Path) -> Result<PathBuf, Error> {
-        let bad = |reason| Error::BadName { name: self.joined(), reason };
-        let mut path = root.to_path_buf();
-        for name in self.components() {
-            component::check_component(name, cfg!(windows)).map_err(bad)?;
-            path.push(platform::os_str(name).ok_or_else(|| bad(component::NOT_UNICODE))?);
-        }
-        Ok(path)
-    }
-
-    /// Like [`Self::below`], but always gives something to put in a message.
-    pub(super) fn shown_below(&self, root: &Path) -> PathBuf {
-        self.below(root).unwrap_or_else(|_| root.join(printable(self.joined())))
-    }
-}
-
-impl Ord for RelativePath {
-    fn cmp(&self, other: &Self) -> Ordering {
-        self.components().cmp(other.components())
-    }
-}
-
-impl PartialOrd for RelativePath {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl fmt::Debug for RelativePath {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&printable(self.joined()))
     }
 }
 
@@ -204,14 +179,14 @@ impl Stamp {
             Ok(Err(before)) => (before.duration().as_nanos() as i64).wrapping_neg(),
             Err(_) => 0,
         };
-        Self { length: metadata.len(), modified }
+        Self { length: metadata.len(), modified, followed: false }
     }
 }
 
 impl Skipped {
-    pub(super) const LINK: &'static str = "it is a link";
+    pub(super) const NO_LINKS: &'static str = "it is a link, and none can be made here";
 
-    pub(super) fn new(path: &RelativePath, reason: &'static str) -> Self {
+    pub(crate) fn new(path: &RelativePath, reason: &'static str) -> Self {
         let path = path.shown_below(Path::new(""));
         Self { path, reason }
     }

@@ -5,37 +5,49 @@
 
 mod component;
 mod digests;
+mod earlier;
 mod error;
 mod finish;
 mod folder;
 mod hash;
 mod journal;
+mod links;
 mod lock;
 mod loose;
 mod manifest;
 mod names;
 mod open_files;
+mod patterns;
+mod places;
 pub(crate) mod platform;
+mod relative;
 mod rename;
+mod reuse;
 mod scan;
 mod staging;
 mod store;
 #[cfg(test)]
 pub(crate) mod tests;
+mod update;
 mod walk;
 
 pub(crate) use digests::{Digester, digests, sha256};
+pub(crate) use earlier::Earlier;
 pub use error::Error;
 pub(crate) use finish::{Syncing, sync_together};
 pub(crate) use folder::{clear_staging, has_spent_staging, inspect_staging, make_folder, resolve_target};
 pub(crate) use hash::{hash_piece, hash_pieces};
 pub(crate) use loose::Loose;
-pub(crate) use manifest::{Entry, Kind, Manifest, RelativePath, Skipped, Stamp};
+pub(crate) use manifest::{Entry, Kind, Manifest, Skipped, Stamp};
 pub(crate) use names::file_name;
+pub(crate) use patterns::Patterns;
+pub(crate) use relative::RelativePath;
 pub(crate) use rename::refuse_special;
+pub(crate) use reuse::Reuse;
 pub(crate) use scan::{Scan, scan};
 pub(crate) use staging::{Prepared, Staging, Stream};
 pub(crate) use store::Store;
+pub(crate) use update::{Change, Update};
 
 /// The most files in one folder tree. Its subfolders, and what is skipped, have the same limit.
 pub(crate) const MAX_FILES: usize = 1_000_000;

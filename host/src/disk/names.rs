@@ -65,7 +65,7 @@ impl Rules {
 
     /// Checks that every path of a folder can be created, and that no two collide.
     pub(super) fn check(&self, manifest: &Manifest) -> Result<(), Error> {
-        let files = manifest.stored().map(|(_, entry)| (&entry.path, true));
+        let files = manifest.made().map(|(_, entry)| (&entry.path, true));
         let folders = manifest.empty_folders.iter().map(|path| (path, false));
         let mut listed = Vec::new();
         for (path, is_file) in files.chain(folders) {

@@ -47,7 +47,7 @@ fn merge(from: &Path, to: &Path, place: &dyn Fn(&Path, &Path) -> Result<(), Erro
 }
 
 /// A rename replaces a file or a link by a file. Anything else has to go first.
-fn replace(from: &Path, to: &Path) -> io::Result<()> {
+pub(super) fn replace(from: &Path, to: &Path) -> io::Result<()> {
     if is_folder(to) {
         fs::remove_dir(to)?;
     } else if is_folder(from) || (cfg!(windows) && to.is_symlink()) {
@@ -57,7 +57,7 @@ fn replace(from: &Path, to: &Path) -> io::Result<()> {
 }
 
 /// Windows denies access to a file that is open, in the same words as to one that is not ours.
-fn replacing(path: &Path, error: io::Error) -> Error {
+pub(super) fn replacing(path: &Path, error: io::Error) -> Error {
     const ERROR_SHARING_VIOLATION: i32 = 32;
     let may_be_open =
         error.kind() == ErrorKind::PermissionDenied || error.raw_os_error() == Some(ERROR_SHARING_VIOLATION);

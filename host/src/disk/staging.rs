@@ -11,8 +11,9 @@ use super::error::At;
 use super::folder::{Content, Record, StagingFolder};
 use super::journal::{self, Journal};
 use super::names::Rules;
-use super::{Error, Kind, MAX_FILES, Manifest, STAGING_FORMAT, Skipped, Store, Syncing};
-use super::{finish, platform, rename, walk};
+use super::update::Steps;
+use super::{Error, MAX_FILES, Manifest, Reuse, STAGING_FORMAT, Skipped, Store, Syncing, Update};
+use super::{finish, links, platform, rename, walk};
 
 /// The sole right to download to one target. Dropping it keeps any data for a resume.
 #[derive(Debug)]
@@ -34,7 +35,6 @@ pub(crate) struct Prepared {
     pub dropped_pieces: bool,
     /// The latest hash recorded for each piece, in the order of the pieces.
     pub journal: Vec<(u32, [u8; 20])>,
-    pub skipped: Vec<Skipped>,
 }
 
 /// A staged file that grows at its end, but not into the space that must stay free.
@@ -70,11 +70,21 @@ impl Staging {
 
     /// Checks the names and the space, and only then makes room for the content.
     ///
-    /// It may be called again for other content; the earlier store then refuses writes.
-    pub(crate) fn prepare(&mut self, key: Id, manifest: Arc<Manifest>, layout: Layout) -> Result<Prepared, Error> {
+    /// It may be called again for other content; the earlier store then refuses writes. If only some files are `chosen`,
+    /// only those need space, or are taken from what there is to `reuse`.
+    pub(crate) fn prepare(
+        &mut self,
+        key: Id,
+        manifest: Arc<Manifest>,
+        layout: Layout,
+        chosen: Option<&[usize]>,
+        reuse: Option<Reuse<'_>>,
+    ) -> Result<Prepared, Error> {
+        let wanted: Vec<usize> = chosen.map_or_else(|| (0..manifest.files.len()).collect(), Into::into);
         self.check_shape(&manifest, layout)?;
         let rules = self.check_names(&manifest)?;
-        self.check_space(&manifest)?;
+        let files = wanted.iter().map(|&index| &manifest.files[index]).filter(|entry| entry.kind.is_stored());
+        self.check_space(files.map(|entry| entry.length))?;
         self.end_body();
 
         let record = Record {
@@ -100,21 +110,30 @@ impl Staging {
         match (manifest.is_folder, resumed) {
             (true, true) => drop(finish::cut_strays(&part, &manifest, &rules)?),
             (true, false) => fs::create_dir(&part).at(self.target())?,
-            (false, _) => self.reserve(layout.length(), resumed)?,
+            (false, _) => {}
+        }
+        reuse.map(|reuse| reuse.stage(&manifest, &wanted, &self.folder.path, &part)).transpose()?;
+        if !manifest.is_folder {
+            self.reserve(layout.length(), resumed)?;
         }
 
-        let links = manifest.files.iter().filter(|entry| entry.kind == Kind::Link);
-        let skipped = links.map(|link| Skipped::new(&link.path, Skipped::LINK)).collect();
         let (journal, hashes) = Journal::load(&self.folder.path, key, layout);
         let store = Arc::new(Store::staged(&part, manifest, Some(journal)));
         self.body = Some((store.clone(), rules));
-        Ok(Prepared { store, resumed, dropped_pieces, journal: hashes, skipped })
+        Ok(Prepared { store, resumed, dropped_pieces, journal: hashes })
+    }
+
+    /// Makes the `chosen` files the content, once they are whole. `part` lists them.
+    pub(crate) fn narrow(&mut self, part: Arc<Manifest>, chosen: &[usize]) -> Result<Arc<Store>, Error> {
+        let (whole, rules) = self.body.take().ok_or_else(|| self.invalid("nothing was staged"))?;
+        whole.seal();
+        Ok(self.body.insert((whole.narrowed(part, chosen).into(), rules)).0.clone())
     }
 
     /// An empty file for a body that has no pieces, in place of any earlier data.
     pub(crate) fn stream(&mut self, expected_length: Option<u64>) -> Result<Stream, Error> {
         let room = expected_length.unwrap_or(0);
-        self.check_space(&Manifest::single([], room))?;
+        self.check_space([room].into_iter())?;
         self.end_body();
         self.folder.remove_data()?;
         self.folder.write_record(&Record { version: STAGING_FORMAT, content: None })?;
@@ -132,12 +151,13 @@ impl Staging {
 
     /// Syncs the content and gives it the target's name. The store goes on serving from there.
     ///
-    /// On failure the data is kept, unless it could not be synced.
-    pub(crate) fn finish(mut self, syncing: Syncing) -> Result<(), Error> {
+    /// On failure the data is kept, unless it could not be synced. It lists the links that it could not make.
+    pub(crate) fn finish(mut self, syncing: Syncing, update: Option<&Update<'_>>) -> Result<Vec<Skipped>, Error> {
         let (part, target) = (self.folder.part(), self.target().to_owned());
         let (store, rules) = self.body.take().ok_or_else(|| self.invalid("nothing was staged"))?;
         store.seal();
-        let stamps = finish::complete(&part, &store, &rules)?;
+        let mut stamps = finish::complete(&part, &store, &rules)?;
+        let skipped = links::make(&part, &target, store.manifest())?;
         if syncing == Syncing::Here
             && let Err(error) = finish::sync(&part, store.manifest())
         {
@@ -145,13 +165,24 @@ impl Staging {
             self.discard();
             return Err(error);
         }
-        store.move_to(&target, stamps, || rename::move_into_place(&part, &target, self.force))?;
+        let plan = |update| Steps::plan(update, (&part, &target), store.manifest(), &rules, &mut stamps);
+        match update.map(plan).transpose()? {
+            Some(steps) => store.move_to(&target, stamps, || steps.take(&part))?,
+            None => store.move_to(&target, stamps, || rename::move_into_place(&part, &target, self.force))?,
+        }
         let parent = target.parent().unwrap_or(&target);
         if syncing == Syncing::Here {
             platform::sync_folder(parent).at(parent)?;
         }
         self.discard();
-        Ok(())
+        Ok(skipped)
+    }
+
+    /// Does the rest of an update whose files are all at the target already, where `store` has them.
+    pub(crate) fn finish_in_place(&self, store: &Store, update: &Update<'_>) -> Result<(), Error> {
+        let (target, manifest) = (self.target(), store.manifest());
+        Steps::plan(update, (target, target), manifest, &self.check_names(manifest)?, &mut store.stamps().to_vec())?
+            .take(target)
     }
 
     /// Removes the staging folder and all that is in it.
@@ -199,11 +230,11 @@ impl Staging {
     }
 
     /// Staged data counts as free space, since it is either used or removed.
-    fn check_space(&self, manifest: &Manifest) -> Result<(), Error> {
+    fn check_space(&self, lengths: impl Iterator<Item = u64>) -> Result<(), Error> {
         let Some(space) = space_at(&self.folder.path) else { return Ok(()) };
         // Network file systems give their transfer size here, which can be megabytes.
         let block = space.allocation_granularity().clamp(1, 4096);
-        let blocks = manifest.stored().map(|(_, entry)| entry.length.div_ceil(block));
+        let blocks = lengths.map(|length| length.div_ceil(block));
         let needed = blocks.sum::<u64>().saturating_mul(block);
         let held = walk::allocated_bytes(&self.folder.part());
         if needed > 0 && held >= needed {

@@ -12,7 +12,7 @@ use super::error::At;
 use super::journal::Journal;
 use super::open_files::OpenFiles;
 use super::platform::{self, Access};
-use super::{Entry, Error, Loose, Manifest, RelativePath, Stamp};
+use super::{Entry, Error, Loose, Manifest, RelativePath, Stamp, links};
 use crate::sync::lock;
 
 /// Small enough to be still in the processor's own cache when it is hashed.
@@ -87,7 +87,8 @@ impl Store {
         let top = manifest.is_folder.then(RelativePath::default);
         let has_folders =
             manifest.empty_folders.iter().chain(&top).all(|path| found(path).is_some_and(|it| it.is_dir()));
-        has_folders.then(|| Self::open(root, manifest, stamps))
+        let has_links = !platform::MAKES_LINKS || manifest.links().all(|(_, link)| links::is_at(link, root));
+        (has_folders && has_links).then(|| Self::open(root, manifest, stamps))
     }
 
     /// One for each of the manifest's files, once they are finished.
@@ -201,6 +202,12 @@ impl Store {
         Self::new(root, manifest, phase)
     }
 
+    /// The same staged files as other content, which is the `chosen` of them.
+    pub(super) fn narrowed(&self, part: Arc<Manifest>, chosen: &[usize]) -> Self {
+        let extents = chosen.iter().map(|&index| AtomicU64::new(self.extent(index))).collect();
+        Self::new(&self.root(), part, Phase::Staged { writable: false, extents, journal: None })
+    }
+
     /// Waits for the writes under way, and refuses later ones.
     pub(super) fn seal(&self) {
         if let Phase::Staged { writable, journal, .. } = &mut self.place_mut().phase {
@@ -289,7 +296,9 @@ impl Store {
             Phase::Staged { writable: true, .. } => Access::Write,
             _ => Access::Read,
         };
-        let file = match platform::open_below(&place.root, &path, access) {
+        let followed =
+            matches!(&place.phase, Phase::Finished(stamps) if stamps.get(index).is_some_and(|it| it.followed));
+        let file = match platform::open_below(if followed { &path } else { &place.root }, &path, access) {
             Ok(file) => file,
             Err(error) if error.kind() == ErrorKind::NotFound && known == 0 && !create => {
                 return Ok(None);
@@ -301,7 +310,7 @@ impl Store {
         let intact = match &place.phase {
             Phase::Staged { .. } | Phase::Loose(_) => metadata.len() >= known,
             Phase::Finished(stamps) => {
-                metadata.len() == entry.length && stamps.get(index) == Some(&Stamp::of(&metadata))
+                metadata.len() == entry.length && stamps.get(index) == Some(&Stamp { followed, ..Stamp::of(&metadata) })
             }
         };
         if !metadata.is_file() || !intact {

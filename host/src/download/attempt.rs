@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 
 use futures_lite::{FutureExt, future};
 use lanfirst_core::kad::Version;
-use lanfirst_core::node::{self, Action, Content, Failure, Fetch, OriginFault, OriginReason, Prepared, Wanted};
+use lanfirst_core::node::{self, Action, Failure, Fetch, OriginFault, OriginReason, Wanted};
 use lanfirst_core::origin::Digest;
 
 use super::candidate::{Candidate, Provenance, Running};
@@ -15,13 +15,13 @@ use super::copies::OwnCopy;
 use super::delivery::Delivery;
 use super::handle::Waiting;
 use super::job::{Job, Output};
+use super::room::{Room, make_room};
 use super::stock::Stock;
-use crate::disk::{self, Loose, Manifest, Store};
+use crate::disk::{self, Store};
 use crate::engine::Notice;
 use crate::error::{Absence, Cause, Error, Mismatch, bad_argument};
 use crate::event::Event;
 use crate::http;
-use crate::text::printable_path;
 
 /// How far copies are relied on. A download moves down the list each time one has proved to differ from the origin.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -127,9 +127,9 @@ impl<'a> Attempt<'a> {
                 // If it is gone or replaced, the notice that says so is on its way.
                 let content = engine.read(|node| node.content(job.transfer()).filter(|it| it.id() == id).cloned());
                 let Some(content) = content else { return Ok(None) };
-                let (stock, reliance) = (self.stock.clone(), self.reliance);
+                let (stock, takes_copies) = (self.stock.clone(), self.reliance != Reliance::Origin);
                 self.job.ticket.set_waiting(Waiting::Disk);
-                let room = self.job.blocking(move |job| make_room(job, &stock, reliance, &content)).await?;
+                let room = self.job.blocking(move |job| make_room(job, &stock, takes_copies, &content)).await?;
                 let Room::Staged(store, found) = room else { return Ok(Some(room)) };
                 if let Output::Reader(outlet) = &self.job.output {
                     outlet.set_filling(store.clone(), job.transfer());
@@ -206,6 +206,13 @@ impl<'a> Attempt<'a> {
         if let Some((job, probe)) = self.probing.take().filter(|_| self.job.plan.pin().is_some()) {
             self.end_probe(job, probe.await)?;
         }
+        if self.job.part.get().is_some() {
+            let narrow = |job: &Job| job.target().zip(job.part.get()).map(|(target, part)| target.narrow(part));
+            let (store, progress) =
+                (self.job.blocking(narrow).await.ok_or(Error::Cancelled)??, self.job.ticket.progress());
+            let candidate = Candidate::new(store, None, Provenance::Plain, progress.clone());
+            return Ok(Candidate { progress, origin_reason: self.origin_reason, ..candidate });
+        }
         let content = self.job.host.engine.read(|node| node.content(self.running.id()).cloned());
         let (content, store) = content.zip(self.store).ok_or(Error::Cancelled)?;
         let candidate =
@@ -262,7 +269,7 @@ impl<'a> Attempt<'a> {
             (Failure::Origin(_), Some(error)) => Cause::Origin(error),
             (Failure::Origin(_), None) => Error::NobodyHasIt(failure.to_string()).into(),
             _ if is_partial => Cause::NoSource(Absence::Rest),
-            _ if self.store.is_some() && matches!(plan.fetch.wanted, Wanted::InfoHash(_)) => {
+            _ if self.store.is_some() && matches!(plan.fetch.wanted, Wanted::InfoHash(_) | Wanted::Share(_)) => {
                 Cause::NoSource(Absence::OnlyMetadata)
             }
             _ if plan.fetch.swarm.is_some() => Cause::NoSource(Absence::NoSeed),
@@ -308,51 +315,4 @@ async fn ended(request: &mut Option<Request<'_>>, step: fn(node::Job, Result<(),
     let step = step(*job, work.await);
     *request = None;
     step
-}
-
-enum Room {
-    Copy(OwnCopy),
-    Staged(Arc<Store>, Prepared),
-    /// There is none, and a reader needs none.
-    Lacking,
-}
-
-fn make_room(job: &Job, stock: &Stock, reliance: Reliance, content: &Content) -> Result<Room, Error> {
-    let (manifest, events) = (Arc::new(Manifest::of(content)), &job.host.events);
-    if manifest.is_folder && !job.plan.digests.is_empty() {
-        return Err(bad_argument("this is a folder, which has no SHA-256; leave that out"));
-    } else if manifest.is_folder && job.target().is_none() {
-        return Err(bad_argument("this is a folder, which cannot be read as one stream; give it a path"));
-    }
-    job.target().map(|target| target.choose(&manifest)).transpose()?;
-    if reliance != Reliance::Origin
-        && job.plan.pin().is_none()
-        && let Some(copy) = stock.copies.with_content(content, job.target(), job.ticket.cancel_flag())?
-    {
-        return Ok(Room::Copy(copy));
-    }
-    let Some(target) = job.target() else { return make_spool(job, manifest.length()) };
-    if target.is_taken() && !stock.may_be_same {
-        return Err(target.taken());
-    }
-    let prepared = target.prepare(content.id(), manifest, content.layout())?;
-    if prepared.dropped_pieces {
-        events.warn("the unfinished download was of another version; starting over");
-    }
-    for skipped in prepared.skipped {
-        events.warn(format_args!("skipped {}: {}", printable_path(&skipped.path), skipped.reason));
-    }
-    Ok(Room::Staged(
-        prepared.store,
-        if prepared.resumed { Prepared::Resumed(prepared.journal) } else { Prepared::Empty },
-    ))
-}
-
-fn make_spool(job: &Job, length: u64) -> Result<Room, Error> {
-    let keep_free = job.host.config.keep_free;
-    let spool = match job.host.state.cache().spool(length, keep_free) {
-        Err(_) if job.plan.url.is_some() => return Ok(Room::Lacking),
-        spool => spool.or_else(|_| Loose::spool(&std::env::temp_dir(), length, keep_free))?,
-    };
-    Ok(Room::Staged(Store::loose(spool, length).into(), Prepared::Empty))
 }

@@ -33,7 +33,7 @@ pub(super) struct Candidate {
 pub(super) enum Provenance {
     /// The node has fetched it into the staging folder, and is serving it.
     Node(Running),
-    /// It came from the origin in one go, into the staging folder or into memory.
+    /// It lies in the staging folder or in memory, and nothing serves it: it came from the origin in one go, or is a part.
     Plain,
     /// This machine had it, or a member has sent it whole. The group is the one that may have it, as far as is known without the origin.
     Own(Option<Id>),

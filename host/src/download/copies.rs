@@ -103,7 +103,7 @@ impl Copies {
         let torrent = wanted.info().map(|_| wanted);
         self.first(target, |copy| {
             // A torrent that is forced is fetched anew, which costs the uplink nothing.
-            if torrent.is_some() && target.is_some_and(|target| copy.path == target.path() && !target.is_taken()) {
+            if torrent.is_some() && target.is_some_and(|target| copy.path == target.path() && !target.may_be_result()) {
                 return Ok(None);
             }
             let recorded = copy.content.as_ref().filter(|content| content.id() == wanted.id());
@@ -142,7 +142,7 @@ impl Copies {
         let taken = target.filter(|target| target.is_taken());
         let (mut copies, others): (Vec<Recorded>, _) =
             self.0.iter().cloned().partition(|copy| target.is_some_and(|target| copy.path == target.path()));
-        if let Some(target) = taken.filter(|_| copies.is_empty()) {
+        if let Some(target) = target.filter(|target| target.may_be_result() && copies.is_empty()) {
             copies.push(Recorded { path: target.path().into(), group: None, content: None });
         }
         copies.extend(others.into_iter().filter(|_| taken.is_none()));

@@ -1,10 +1,11 @@
 //! What the steps of one download work with.
 
-use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, OnceLock};
 
 use super::handle::Ticket;
 use super::outlet::Outlet;
+use super::part::Part;
 use super::plan::Plan;
 use super::target::Target;
 use super::turn::Turn;
@@ -14,6 +15,8 @@ pub(super) struct Job {
     pub host: Arc<Host>,
     pub plan: Plan,
     pub output: Output,
+    /// Set once a torrent's files are known, if only some are wanted.
+    pub part: OnceLock<Part>,
     pub turn: Turn,
     pub ticket: Arc<Ticket>,
     /// Whether it has turned to one of the user's other files, which may change or go at any moment.

@@ -9,6 +9,7 @@ use lanfirst_core::origin::Digest;
 use super::candidate::{Candidate, Provenance};
 use super::job::Job;
 use super::target::Target;
+use super::updating::{self, Placed};
 use crate::compare::Evidence;
 use crate::disk::{self, Store, Syncing};
 use crate::engine::Audience;
@@ -16,27 +17,47 @@ use crate::error::Error;
 use crate::state::{Receipt, Receipts};
 
 /// Small files that end together share their syncs, which would otherwise take longer than the downloads.
-pub(super) async fn place(job: &Arc<Job>, mut candidate: Candidate, audience: Audience) -> Result<Candidate, Error> {
-    let Some(target) = job.target() else { return Ok(candidate) };
-    let candidate =
-        on_target(job, move |job, target| stage(job, target, &mut candidate, audience).map(|()| candidate)).await?;
+pub(super) async fn place(
+    job: &Arc<Job>,
+    mut candidate: Candidate,
+    audience: Audience,
+) -> Result<(Candidate, Placed), Error> {
+    let Some(target) = job.target() else { return Ok((candidate, Placed::default())) };
+    let stage_or_update = move |job: &Job, target: &Target| {
+        let earlier = target.is_updated().then(|| updating::earlier(job, target));
+        stage(job, target, &mut candidate, audience)?;
+        let updated = earlier.map(|earlier| updating::update(job, target, &candidate, &earlier)).transpose()?;
+        Ok((candidate, updated))
+    };
+    let candidate = match on_target(job, stage_or_update).await? {
+        (candidate, Some(updated)) => return Ok((candidate, updated)),
+        (candidate, None) => candidate,
+    };
     let (part, manifest) = (candidate.store.root(), candidate.store.manifest());
-    if part == target.path() {
-        return Ok(candidate);
-    }
-    match target.path().parent().filter(|_| !manifest.is_folder && manifest.length() <= MAX_OBJECT as u64) {
+    let skipped = match target.path().parent().filter(|_| !manifest.is_folder && manifest.length() <= MAX_OBJECT as u64)
+    {
+        _ if part == target.path() => Vec::new(),
         Some(folder) => {
             let synced = job.host.turns.sync(folder, part).await;
             // The kernel reports a lost write once, and goes on showing the bytes from its cache.
             let finish = move |_: &Job, target: &Target| {
-                synced.inspect_err(|_| target.discard()).and_then(|()| target.finish(Syncing::ByCaller))
+                synced.inspect_err(|_| target.discard()).and_then(|()| target.finish(Syncing::ByCaller, None))
             };
             on_target(job, finish).await?;
             job.host.turns.sync(folder, folder.into()).await?;
+            Vec::new()
         }
-        None => on_target(job, |_, target| target.finish(Syncing::Here)).await?,
+        None => on_target(job, |_, target| target.finish(Syncing::Here, None)).await?,
+    };
+    let placed = Placed { skipped, ..Placed::default() };
+    if job.plan.name().is_some() && !target.wants_update() {
+        return Ok((candidate, placed));
     }
-    Ok(candidate)
+    let record = move |job: &Job, target: &Target| {
+        updating::record(job, target, &candidate);
+        Ok((candidate, placed))
+    };
+    on_target(job, record).await
 }
 
 async fn on_target<T: Send + 'static>(
@@ -63,7 +84,7 @@ fn stage(job: &Job, target: &Target, candidate: &mut Candidate, audience: Audien
         source.visit(0..source.manifest().length(), cancel, |_, bytes| file.append(bytes))?;
         candidate.store = target.end_stream(file)?;
     } else if let Some(content) = candidate.content.as_ref().filter(|_| candidate.is_own()) {
-        candidate.store = target.prepare(content.id(), source.manifest().clone(), content.layout())?.store;
+        candidate.store = target.prepare(content, source.manifest().clone(), None, None)?.store;
         source.visit(0..content.layout().length(), cancel, |offset, bytes| candidate.store.write(offset, bytes))?;
         source.check()?;
     }

@@ -11,6 +11,7 @@ use lanfirst_core::node::{Content, Fetch, Wanted};
 use lanfirst_core::origin::{self, Digest, Resource};
 use lanfirst_core::torrent::{self, Torrent};
 
+use super::part::Choice;
 use super::request::Get;
 use super::url_origin::UrlOrigin;
 use crate::engine::Audience;
@@ -36,6 +37,7 @@ pub(super) struct Plan {
     pub file_name: Option<Vec<u8>>,
     /// The digests that the user has given.
     pub digests: Vec<Digest>,
+    pub choice: Choice,
     pub trusts_digest: bool,
     pub keeps: bool,
     pub is_one_of_many: bool,
@@ -52,12 +54,17 @@ impl Plan {
             web_seeds: Vec::new(),
             file_name: None,
             digests: get.sha256.map(Digest::sha256).into_iter().chain(get.digests.iter().cloned()).collect(),
+            choice: Choice { globs: get.only.clone(), numbers: Vec::new() },
             trusts_digest: get.trust_digest,
             keeps: get.keep,
             is_one_of_many: get.is_one_of_many,
             stays: get.stay,
         };
-        if get.is_url() {
+        if let Some(name) = &get.name {
+            plan.read_name(host, get, name)?;
+        } else if get.is_url() && !get.only.is_empty() {
+            return Err(bad_argument("a URL is one file, so there is no part to choose; leave out --only"));
+        } else if get.is_url() {
             plan.read_url(host, get)?;
         } else if get.is_link() {
             plan.read_link(host, get)?;
@@ -144,11 +151,25 @@ impl Plan {
         Err(Error::NobodyHasIt(obstacle.into()))
     }
 
+    fn read_name(&mut self, host: &Host, get: &Get, name: &str) -> Result<(), Error> {
+        if !get.source.is_empty() {
+            return Err(bad_argument("give a source or a share's name, and not both"));
+        } else if get.swarm.is_some() {
+            return Err(bad_argument("a share's name is known only in its group; give a link for BitTorrent or I2P"));
+        }
+        let (key, group) = reach::share_name(host, name, get.group)?;
+        self.fetch.wanted = Wanted::Share(key);
+        self.fetch.groups = vec![group];
+        Ok(())
+    }
+
     fn read_link(&mut self, host: &Host, get: &Get) -> Result<(), Error> {
         let unfit = |error| bad_argument(format!("cannot use the link: {error}; copy all of it, and quote it"));
         let link = get.source.parse::<Link>().map_err(unfit)?;
         let magnet = &link.magnet;
         self.fetch.wanted = Wanted::InfoHash(magnet.info_hash);
+        self.choice.numbers =
+            magnet.selection().map_err(|error| bad_argument(format!("cannot use the link: {error}")))?;
         self.audience = link.secret.filter(|_| host.config.i2p.is_none()).map_or(Audience::Nobody, Audience::OneOff);
         self.file_name = magnet.name.clone().map(String::into_bytes);
         self.find_sources(host, get, &magnet.web_seeds, &magnet.trackers, &magnet.peers)?;

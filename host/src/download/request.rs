@@ -17,6 +17,15 @@ use crate::http::Route;
 pub struct Get {
     /// An HTTP or HTTPS URL, a link or other magnet URI, or the path of a `.torrent` file.
     pub source: String,
+    /// In place of a source: the latest that a member has shared under this [name](crate::Share::name).
+    pub name: Option<String>,
+    /// Globs that choose a part of a folder, as for [`Share::exclude`](crate::Share::exclude). Each must match
+    /// something. A part is not offered to others.
+    pub only: Vec<String>,
+    /// Bring an existing target up to date, and fetch only the pieces that it lacks. What an earlier download put there
+    /// and the content now lacks is removed, unless the user has changed it. A file of the user's that the content
+    /// names is kept as `NAME.mine`, unless [`force`](Self::force) is set.
+    pub update: bool,
     /// The resulting file or folder. If this is a folder already, or ends in a slash, the content goes inside it
     /// under its own name. By default it goes inside the current folder. Missing folders are made.
     pub output: Option<PathBuf>,
@@ -57,6 +66,9 @@ impl Get {
     pub fn new(source: impl Into<String>) -> Self {
         Self {
             source: source.into(),
+            name: None,
+            only: Vec::new(),
+            update: false,
             output: None,
             group: None,
             sha256: None,
@@ -74,6 +86,11 @@ impl Get {
             stay: false,
             swarm: None,
         }
+    }
+
+    /// Gets the latest share with this [`name`](Self::name).
+    pub fn named(name: impl Into<String>) -> Self {
+        Self { name: Some(name.into()), ..Self::new("") }
     }
 
     /// Sets [`output`](Self::output).

@@ -8,13 +8,15 @@ use futures_lite::future;
 use lanfirst_core::Id;
 use lanfirst_core::inquiry::MAX_OBJECT;
 use lanfirst_core::node::{Progress, Source, TransferId};
+use lanfirst_core::torrent::Info;
 
 use super::candidate::{Candidate, Provenance, Running};
 use super::handle::Waiting;
 use super::job::{Job, Output};
 use super::placing;
+use super::updating::Placed;
 use crate::cache::{OWN, Record};
-use crate::disk;
+use crate::disk::{self, RelativePath, Skipped};
 use crate::engine::Audience;
 use crate::error::Error;
 use crate::event::Event;
@@ -41,8 +43,8 @@ pub(super) async fn complete(job: &Arc<Job>, candidate: Candidate) -> Result<Aft
     let mut afterlife = Afterlife { host: job.host.clone(), running: None, offered: Vec::new() };
     job.ticket.set_progress(candidate.progress.clone());
     job.ticket.set_waiting(Waiting::Disk);
-    let mut candidate = placing::place(job, candidate, audience).await?;
-    let (mut offers, mut done) = (candidate.offers(audience), describe(job, &candidate));
+    let (mut candidate, placed) = placing::place(job, candidate, audience).await?;
+    let (mut offers, mut done) = (candidate.offers(audience), describe(job, &candidate, placed));
     if let Provenance::Node(running) = std::mem::replace(&mut candidate.provenance, Provenance::Plain) {
         afterlife.running = Some(running);
     }
@@ -106,13 +108,29 @@ pub(super) fn describe_progress(job: &Job, progress: Progress) -> Done {
         sources,
         origin_reason: None,
         possibly_stale: None,
+        skipped: Vec::new(),
+        excluded: 0,
+        kept: Vec::new(),
+        changes: 0,
         is_offered: false,
         is_private: !job.plan.fetch.groups.is_empty() && job.plan.url.as_ref().is_some_and(|url| url.wants_consent()),
     }
 }
 
-fn describe(job: &Job, candidate: &Candidate) -> Done {
+fn describe(job: &Job, candidate: &Candidate, placed: Placed) -> Done {
+    let part = job.part.get();
+    let torrent = part.map(|part| &part.content).or(candidate.content.as_ref());
+    let info = torrent.and_then(|torrent| Info::parse(torrent.info()?).ok());
+    let omitted =
+        info.into_iter().flat_map(Info::omissions).map(|(path, why)| (RelativePath::from_components(path), why));
+    let omitted = omitted.filter(|(path, _)| part.is_none_or(|part| part.covers(path)));
+    let omitted = omitted.map(|(path, why)| Skipped::new(&path, why.reason()));
+    let skipped = omitted.chain(candidate.store.manifest().unmade_links()).chain(placed.skipped);
     Done {
+        skipped: skipped.map(|skipped| (skipped.path, skipped.reason)).collect(),
+        excluded: info.map_or(0, Info::excluded),
+        kept: placed.kept,
+        changes: placed.changes,
         origin_reason: candidate.origin_reason.filter(|_| candidate.progress.origin_bytes > 0),
         possibly_stale: candidate.possibly_stale,
         ..describe_progress(job, candidate.progress.clone())

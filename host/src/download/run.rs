@@ -1,7 +1,7 @@
 //! The course of a download: take stock, get a candidate, confirm it, and make it the result.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_io::Timer;
@@ -45,7 +45,7 @@ pub(crate) fn start(host: &Arc<Host>, get: Get) -> Result<Download, Error> {
         if get.is_url() && plan.file_name.is_none() && !matches!(destination, Destination::Exact(_)) {
             return Err(bad_argument("the URL does not end in a file name; name the output"));
         }
-        Ok(Output::Path(Target::new(destination, get.force, host.config.keep_free, host.records.clone())))
+        Ok(Output::Path(Target::new(destination, &get, host.config.keep_free, host.records.clone())))
     })
 }
 
@@ -71,8 +71,8 @@ fn spawn(
     }
     let mut plan = Plan::new(host, get)?;
     let (output, turn, linger) = (output(&mut plan)?, Turn::new(host.engine.clone()), get.linger);
-    let job =
-        Arc::new(Job { host: host.clone(), plan, output, turn, ticket: ticket.clone(), has_borrowed: false.into() });
+    let (part, has_borrowed) = (OnceLock::new(), false.into());
+    let job = Arc::new(Job { host: host.clone(), plan, output, part, turn, ticket: ticket.clone(), has_borrowed });
     let task = async move {
         // A finished download keeps nothing but what serves it, however long that lasts.
         let afterlife = Box::pin(run(&job)).await.filter(|_| !linger.is_zero());

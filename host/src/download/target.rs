@@ -4,10 +4,13 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, OnceLock};
 
-use lanfirst_core::{Id, Layout};
+use lanfirst_core::Id;
+use lanfirst_core::node::Content;
 
 use super::destination::Destination;
-use crate::disk::{self, Manifest, Prepared, Staging, Store, Stream, Syncing};
+use super::part::Part;
+use super::request::Get;
+use crate::disk::{self, Manifest, Prepared, Reuse, Skipped, Staging, Store, Stream, Syncing, Update};
 use crate::error::{Error, bad_argument};
 use crate::library::Offer;
 use crate::records::Records;
@@ -21,6 +24,7 @@ const NOTE_AT_ONCE: u64 = 16 << 20;
 pub(super) struct Target {
     destination: Destination,
     force: bool,
+    update: bool,
     keep_free: u64,
     records: Arc<Records>,
     path: OnceLock<PathBuf>,
@@ -46,13 +50,14 @@ enum Data {
 }
 
 impl Target {
-    pub(super) fn new(destination: Destination, force: bool, keep_free: u64, records: Arc<Records>) -> Self {
-        Self { destination, force, keep_free, records, path: OnceLock::new(), work: Mutex::default() }
+    pub(super) fn new(destination: Destination, get: &Get, keep_free: u64, records: Arc<Records>) -> Self {
+        let (force, update) = (get.force, get.update);
+        Self { destination, force, update, keep_free, records, path: OnceLock::new(), work: Mutex::default() }
     }
 
-    /// The files and folders that exist, would not be replaced, and may be the result of an earlier run.
+    /// The files and folders that exist, would not be replaced unseen, and may be the result of an earlier run.
     pub(super) fn obstacles(&self, name: Option<&[u8]>) -> Vec<PathBuf> {
-        self.destination.guesses(name).into_iter().filter(|path| !self.force && exists(path)).collect()
+        self.destination.guesses(name).into_iter().filter(|path| (!self.force || self.update) && exists(path)).collect()
     }
 
     /// Settles the result's path, the first time that it is called.
@@ -69,14 +74,20 @@ impl Target {
         // Names and lengths can agree by chance, so they never decide what is overwritten.
         let has_the_files =
             |folder: &Path| !manifest.files.is_empty() && Store::find(folder, manifest.clone().into()).is_some();
-        let path =
-            self.destination.resolve(manifest, |folder| is_ours(folder) || (!self.force && has_the_files(folder)))?;
+        // An update destroys only what a download has put there, so a likeness is enough.
+        let is_earlier = |folder: &Path| {
+            let holds_it = disk::file_name(&manifest.name).is_ok_and(|name| exists(&folder.join(name)));
+            !holds_it && (!state.baselines.of(folder).is_empty() || manifest.is_mostly_at(folder))
+        };
+        let is_result =
+            |it: &Path| is_ours(it) || (!self.force && has_the_files(it)) || (self.update && is_earlier(it));
+        let path = self.destination.resolve(manifest, is_result)?;
         if state.has_secrets_in(&path) {
             return Err(bad_argument(format!(
                 "{} holds this machine's keys; name something else",
                 printable_path(&path)
             )));
-        } else if self.force && !(manifest.is_folder && path.is_dir()) {
+        } else if (self.force || self.update) && !(manifest.is_folder && path.is_dir()) {
             disk::refuse_special(&path)?;
         }
         Ok(self.path.get_or_init(|| path))
@@ -89,7 +100,25 @@ impl Target {
 
     /// Whether something is there that must not be replaced.
     pub(super) fn is_taken(&self) -> bool {
-        !self.force && exists(self.path())
+        !self.force && !self.update && exists(self.path())
+    }
+
+    /// Whether something is there that is to be brought up to date.
+    pub(super) fn is_updated(&self) -> bool {
+        self.update && exists(self.path())
+    }
+
+    /// Whether something is there that is the result if it proves to be the content.
+    pub(super) fn may_be_result(&self) -> bool {
+        self.is_taken() || self.is_updated()
+    }
+
+    pub(super) fn wants_update(&self) -> bool {
+        self.update
+    }
+
+    pub(super) fn is_forced(&self) -> bool {
+        self.force
     }
 
     pub(super) fn taken(&self) -> Error {
@@ -101,15 +130,25 @@ impl Target {
         Ok(self.staging(&mut lock(&self.work))?.earlier_content())
     }
 
-    pub(super) fn prepare(&self, id: Id, manifest: Arc<Manifest>, layout: Layout) -> Result<Prepared, Error> {
-        let mut work = lock(&self.work);
-        let prepared = self.staging(&mut work)?.prepare(id, manifest, layout)?;
+    pub(super) fn prepare(
+        &self,
+        content: &Content,
+        manifest: Arc<Manifest>,
+        chosen: Option<&[usize]>,
+        reuse: Option<Reuse<'_>>,
+    ) -> Result<Prepared, Error> {
+        let (mut work, layout) = (lock(&self.work), content.layout());
+        let prepared = self.staging(&mut work)?.prepare(content.id(), manifest, layout, chosen, reuse)?;
         work.data = if prepared.resumed { Data::Resumed } else { Data::Begun };
         drop(work);
         if layout.length() >= NOTE_AT_ONCE {
             self.note_partial();
         }
         Ok(prepared)
+    }
+
+    pub(super) fn narrow(&self, part: &Part) -> Result<Arc<Store>, Error> {
+        Ok(self.staging(&mut lock(&self.work))?.narrow(part.manifest.clone(), &part.chosen)?)
     }
 
     pub(super) fn stream(&self, expected_length: Option<u64>) -> Result<Stream, Error> {
@@ -133,9 +172,13 @@ impl Target {
     }
 
     /// Gives the staged content the result's name.
-    pub(super) fn finish(&self, syncing: Syncing) -> Result<(), Error> {
+    pub(super) fn finish(&self, syncing: Syncing, update: Option<&Update<'_>>) -> Result<Vec<Skipped>, Error> {
         let staging = lock(&self.work).staging.take().ok_or(Error::Cancelled)?;
-        Ok(staging.finish(syncing)?)
+        Ok(staging.finish(syncing, update)?)
+    }
+
+    pub(super) fn finish_in_place(&self, store: &Store, update: &Update<'_>) -> Result<(), Error> {
+        Ok(self.staging(&mut lock(&self.work))?.finish_in_place(store, update)?)
     }
 
     /// Removes what is staged.

@@ -78,8 +78,8 @@ mod tests {
     use crate::disk::{Manifest, Stamp};
 
     fn entry(path: &str, modified: i64) -> Entry {
-        let store =
-            Store::open(Path::new(path), Arc::new(Manifest::single([], 1)), vec![Stamp { length: 1, modified }]);
+        let stamps = vec![Stamp { length: 1, modified, followed: false }];
+        let store = Store::open(Path::new(path), Arc::new(Manifest::single([], 1)), stamps);
         Entry { store: Arc::new(store), group: None, key: None, by_sha256: false, swarm: None }
     }
 

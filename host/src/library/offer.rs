@@ -85,7 +85,7 @@ impl Offer {
         let hashes = if content.info().is_some() { Vec::new() } else { content.hashes().as_flattened().to_vec() };
         let (path, group, length) = (self.store.root(), self.group().unwrap_or_default(), content.layout().length());
         (
-            content.version.map_or(content.id(), |(name, _)| name),
+            content.version.filter(|_| content.info().is_none()).map_or(content.id(), |(name, _)| name),
             Receipt { path, group, content: content.id(), length, hashes },
         )
     }

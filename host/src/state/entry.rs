@@ -103,6 +103,16 @@ pub(super) fn remove<T: Entry>(path: &Path) -> Result<bool, Error> {
     }
 }
 
+/// Leaves the `most` entries of a folder that were written last.
+pub(super) fn drop_oldest<T: Entry>(folder: &Path, most: usize) -> Result<(), Error> {
+    let mut paths: Vec<PathBuf> = ids_in(folder)?.into_iter().map(|id| path_of(folder, id)).collect();
+    if paths.len() > most {
+        paths.sort_by_cached_key(|path| modified(path));
+        paths[..paths.len() - most].iter().try_for_each(|path| remove::<T>(path).map(drop))?;
+    }
+    Ok(())
+}
+
 pub(super) fn list<T: Entry>(folder: &Path) -> Listing<T> {
     let (mut entries, mut problems) = (Vec::new(), Vec::new());
     let ids = ids_in(folder).map_err(|error| problems.push(error));

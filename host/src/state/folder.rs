@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::baselines::Baselines;
 use super::cache_limit::CacheLimit;
 use super::entry;
 use super::error::{At, Error};
@@ -18,6 +19,7 @@ use crate::disk::platform;
 #[derive(Clone, Debug)]
 pub(crate) struct StateDir {
     pub path: PathBuf,
+    pub baselines: Baselines,
     pub cache_limit: CacheLimit,
     pub identities: Identities,
     pub groups: Groups,
@@ -42,6 +44,7 @@ impl StateDir {
             _ => {}
         }
         Ok(Self {
+            baselines: Baselines(path.join("baselines")),
             cache_limit: CacheLimit(path.join("cache-limit.json")),
             identities: Identities(path.clone()),
             groups: Groups(path.join("groups")),
@@ -74,5 +77,6 @@ impl StateDir {
     /// Removes the temporary files of processes that were killed while they wrote.
     pub(crate) fn sweep(&self) {
         [&self.path, &self.holdings.0, &self.partials.0, &self.receipts.0].into_iter().for_each(|it| entry::sweep(it));
+        entry::sweep(&self.baselines.0);
     }
 }

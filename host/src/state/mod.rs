@@ -3,6 +3,7 @@
 //! Any number of processes may share the folder. Each file is replaced whole, so readers take no
 //! lock; damage costs only the entry it hits; and a file of a newer format is never changed.
 
+mod baselines;
 mod cache_limit;
 pub(crate) mod encoding;
 mod entry;

@@ -69,7 +69,7 @@ impl Receipts {
         copies.truncate(MAX_COPIES);
         entry::write(&entry::path_of(&self.0, source), &Source { source, copies })?;
         // IDs are hashes, so this picks one source in 64, and spreads the cost of listing the folder.
-        if source.0[0] < 4 { self.drop_oldest() } else { Ok(()) }
+        if source.0[0] < 4 { entry::drop_oldest::<Source>(&self.0, MAX_SOURCES) } else { Ok(()) }
     }
 
     /// Gives each receipt the group that `successor` names for its own, if it names one.
@@ -87,15 +87,5 @@ impl Receipts {
     /// The source under which a folder of this name that was downloaded to `path` is noted.
     pub(crate) fn source_of_folder(path: &Path, name: &[u8]) -> Id {
         entry::hash_id(&[b"folder", path.as_os_str().as_encoded_bytes(), b"\0", name])
-    }
-
-    fn drop_oldest(&self) -> Result<(), Error> {
-        let mut paths: Vec<PathBuf> =
-            entry::ids_in(&self.0)?.into_iter().map(|id| entry::path_of(&self.0, id)).collect();
-        if paths.len() > MAX_SOURCES {
-            paths.sort_by_cached_key(|path| entry::modified(path));
-            paths[..paths.len() - MAX_SOURCES].iter().try_for_each(|path| entry::remove::<Source>(path).map(drop))?;
-        }
-        Ok(())
     }
 }

@@ -26,7 +26,7 @@ fn holding() -> Holding {
         id: Id([1; 20]),
         group: Id([2; 20]),
         path: "/downloads/image.iso".into(),
-        stamps: vec![Stamp { length: 8, modified: 1_700_000_000_123_456_789 }],
+        stamps: vec![Stamp { length: 8, modified: 1_700_000_000_123_456_789, followed: false }],
         length: 8,
         piece_length: 4,
         pieces: Pieces::Hashes(vec![3; 40]),

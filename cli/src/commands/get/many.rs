@@ -108,6 +108,7 @@ impl Batch {
         self.is_any_offered |= done.is_offered;
         self.finished.push(download);
         log::info!("got {}", done.path.display());
+        report::warn_of_gaps(done);
         let mut object = report::describe(done);
         object["source"] = source.into();
         console().json(&object)

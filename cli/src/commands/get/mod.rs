@@ -28,7 +28,7 @@ pub fn run(args: GetArgs, options: &Options) -> Result<(), Failure> {
     let mut gets = requests(&args, options)?;
     let groups = match () {
         _ if gets.iter().all(Get::is_one_off) => Vec::new(),
-        _ if gets.iter().any(Get::is_url) => options.only_group()?,
+        _ if gets.iter().any(Get::is_url) || args.name.is_some() => options.only_group()?,
         _ => options.groups()?,
     };
     // A machine that joins for one run, as a CI job does, is likely to delete its files.
@@ -61,10 +61,15 @@ fn requests(args: &GetArgs, options: &Options) -> Result<Vec<Get>, Error> {
     common.share_private = args.share_private;
     common.lan_only = args.lan_only;
     common.force = args.force;
+    common.update = args.update;
+    common.only.clone_from(&args.only);
     common.keep = args.keep;
     common.stay = args.stay;
     common.swarm = options.swarm();
-    if sources.len() > 1 && (common.sha256.is_some() || !common.digests.is_empty()) {
+    if args.name.is_some() {
+        common.name.clone_from(&args.name);
+        return Ok(vec![common]);
+    } else if sources.len() > 1 && (common.sha256.is_some() || !common.digests.is_empty()) {
         return Err(Error::BadArgument("a digest is that of one file; end each URL in #sha256=HEX instead".into()));
     } else if let Some(output) = args.output.as_deref().filter(|path| sources.len() > 1 && !one::is_stream(path))
         && !output.is_dir()

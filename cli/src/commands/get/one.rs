@@ -102,6 +102,7 @@ pub fn fetch(session: Session, gets: Vec<Get>, stream: Option<&Path>, has_group:
 fn tell(done: &Done, started: Instant, is_plain: bool, wants_to_stay: bool) -> Result<(), Error> {
     let console = console();
     console.end_progress();
+    report::warn_of_gaps(done);
     console.json(&report::describe(done))?;
     console.note(report::summarise(done, started.elapsed()));
     if is_plain {

@@ -30,7 +30,7 @@ pub fn separate(gets: &mut [Get]) {
     order.sort_by_key(|(get, _)| get.is_url());
     for (get, name) in order {
         let Some(name) = name else {
-            get.force = false;
+            (get.force, get.update) = (false, false);
             continue;
         };
         let number = claims.entry(fold(&name)).and_modify(|number| *number += 1).or_default();
@@ -40,7 +40,7 @@ pub fn separate(gets: &mut [Get]) {
             }
             get.output = Some(get.output.take().unwrap_or_default().join(format!("{name}.{number}")));
         } else if *number > 0 {
-            get.force = false;
+            (get.force, get.update) = (false, false);
         }
     }
 }
@@ -63,7 +63,7 @@ pub fn name_of(get: &Get) -> Option<String> {
         File::open(is_file.then_some(&get.source)?).ok()?.take(MAX_METADATA as u64).read_to_end(&mut bytes).ok()?;
         Some(Torrent::parse(&bytes).ok()?.info().name().to_vec())
     };
-    get.file_name().or_else(of_torrent).map(|name| String::from_utf8_lossy(&name).into())
+    get.file_name().or_else(of_torrent).map(|name| String::from_utf8_lossy(&name).into()).or(get.name.clone())
 }
 
 /// A `#` within a URL begins its fragment, so a comment's must follow a space.

@@ -345,7 +345,7 @@ impl Channel {
             if piece >= limit {
                 return Err(Violation::PieceIndex);
             } else if self.has.insert(piece) {
-                self.lacked += u32::from(!holding.have().contains(piece));
+                self.lacked += u32::from(holding.needs(piece));
                 on_piece(piece);
             }
         }

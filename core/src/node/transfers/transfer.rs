@@ -155,8 +155,11 @@ impl Transfer {
     pub fn settle(&mut self, scope: &mut Scope<'_>, loads: &mut Loads) {
         let transfer = scope.id;
         if let Some(outcome) = self.download().and_then(Download::outcome) {
+            let is_whole = outcome == Outcome::Complete && scope.holding.has_every_piece();
             match outcome {
-                Outcome::Complete => self.complete(scope),
+                Outcome::Complete if is_whole => self.complete(scope),
+                // Its first and last pieces reach into files that the driver does not keep.
+                Outcome::Complete => scope.cx.report(Event::Complete { transfer }),
                 Outcome::Partial(failure) => scope.cx.report(Event::Partial { transfer, failure }),
                 Outcome::Failed(failure) => scope.cx.report(Event::Failed { transfer, failure }),
                 Outcome::Plain => {
@@ -165,7 +168,7 @@ impl Transfer {
                     scope.cx.notice(Notice::Abandoned(transfer));
                 }
             }
-            if outcome != Outcome::Complete {
+            if !is_whole {
                 self.halt(scope);
             }
         }

@@ -14,6 +14,8 @@ use super::access::{Access, link_in_the_way};
 /// `PATH_MAX`, less the closing zero.
 pub(crate) const LONGEST_PATH: usize = if cfg!(target_os = "linux") { 4095 } else { 1023 };
 
+pub(crate) const MAKES_LINKS: bool = true;
+
 const FILE_MODE: Mode = Mode::from_raw_mode(0o666);
 const FOLDER_MODE: Mode = Mode::from_raw_mode(0o777);
 
@@ -96,12 +98,39 @@ pub(crate) fn is_executable(metadata: &Metadata) -> bool {
     metadata.mode() & 0o100 != 0
 }
 
-/// Lets those run the file who may read it, which keeps to the umask.
-pub(crate) fn make_executable(file: &File) -> io::Result<()> {
-    let mode = file.metadata()?.mode() & 0o777;
-    let changed = rustix::fs::fchmod(file, Mode::from_raw_mode((mode | (mode & 0o444) >> 2) as _));
-    match changed {
-        // FAT and some network shares have no such bit.
+/// Whether only its owner may read it.
+pub(crate) fn is_private(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o044 == 0
+}
+
+/// Whether only its owner may enter a folder.
+pub(crate) fn is_closed(metadata: &Metadata) -> bool {
+    metadata.mode() & 0o011 == 0
+}
+
+pub(crate) fn make_link(text: &[u8], path: &Path) -> io::Result<()> {
+    match rustix::fs::symlink(text, path) {
+        Err(Errno::PERM | Errno::NOTSUP | Errno::NOSYS) => Err(ErrorKind::Unsupported.into()),
+        made => Ok(made?),
+    }
+}
+
+pub(crate) fn link_text(path: &Path) -> io::Result<Vec<u8>> {
+    Ok(fs::read_link(path)?.into_os_string().into_encoded_bytes())
+}
+
+/// Lets those run the file who may read it, which keeps to the umask; or nobody.
+pub(crate) fn set_executable(file: &File, is_executable: bool) -> io::Result<()> {
+    change_mode(file, |mode| if is_executable { mode | (mode & 0o444) >> 2 } else { mode & 0o666 })
+}
+
+pub(crate) fn close_to_others(file: &File) -> io::Result<()> {
+    change_mode(file, |mode| mode & 0o700)
+}
+
+fn change_mode(file: &File, change: impl FnOnce(u32) -> u32) -> io::Result<()> {
+    match rustix::fs::fchmod(file, Mode::from_raw_mode(change(file.metadata()?.mode() & 0o777) as _)) {
+        // FAT and some network shares have no such bits.
         Ok(()) | Err(Errno::PERM | Errno::NOTSUP | Errno::NOSYS) => Ok(()),
         Err(error) => Err(error.into()),
     }

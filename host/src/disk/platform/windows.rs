@@ -12,6 +12,9 @@ use super::access::{Access, link_in_the_way};
 /// The limit for verbatim paths, which is what `fs::canonicalize` gives.
 pub(crate) const LONGEST_PATH: usize = 32_000;
 
+/// Making one takes a privilege, and knowing whether it leads to a folder.
+pub(crate) const MAKES_LINKS: bool = false;
+
 const FILE_FLAG_OPEN_REPARSE_POINT: u32 = 0x0020_0000;
 
 pub(crate) fn os_str(bytes: &[u8]) -> Option<&OsStr> {
@@ -85,7 +88,30 @@ pub(crate) fn is_executable(_metadata: &Metadata) -> bool {
     false
 }
 
-pub(crate) fn make_executable(_file: &File) -> io::Result<()> {
+/// Access lists decide that here, and are not carried over.
+pub(crate) fn is_private(_metadata: &Metadata) -> bool {
+    false
+}
+
+pub(crate) fn is_closed(_metadata: &Metadata) -> bool {
+    false
+}
+
+pub(crate) fn make_link(_text: &[u8], _path: &Path) -> io::Result<()> {
+    Err(ErrorKind::Unsupported.into())
+}
+
+/// It is spelt as on Unix, where a slash in front makes it absolute.
+pub(crate) fn link_text(path: &Path) -> io::Result<Vec<u8>> {
+    let text = fs::read_link(path)?.to_string_lossy().replace('\\', "/");
+    Ok(if text.contains(':') { format!("/{text}") } else { text }.into_bytes())
+}
+
+pub(crate) fn close_to_others(_file: &File) -> io::Result<()> {
+    Ok(())
+}
+
+pub(crate) fn set_executable(_file: &File, _is_executable: bool) -> io::Result<()> {
     Ok(())
 }
 

@@ -57,7 +57,7 @@ pub(crate) fn names_in(folder: impl AsRef<Path>) -> Vec<String> {
 fn prepare(staging: &mut Staging, key: Id, manifest: &Manifest) -> Result<Prepared, Error> {
     let layout = Layout::new(manifest.length(), 4).unwrap();
     staging.keep_free = 0;
-    staging.prepare(key, Arc::new(manifest.clone()), layout)
+    staging.prepare(key, Arc::new(manifest.clone()), layout, None, None)
 }
 
 fn relative(path: &str) -> RelativePath {
@@ -65,7 +65,7 @@ fn relative(path: &str) -> RelativePath {
 }
 
 fn tree(files: &[(&str, u64)]) -> Manifest {
-    let entry = |&(path, length)| Entry { path: relative(path), length, kind: Kind::Plain };
+    let entry = |&(path, length)| Entry { path: relative(path), length, ..Entry::default() };
     Manifest {
         name: b"tree".into(),
         is_folder: true,
@@ -81,6 +81,10 @@ fn put(path: PathBuf, content: &str) {
 
 fn text(path: impl AsRef<Path>) -> String {
     fs::read_to_string(path).unwrap()
+}
+
+fn scan(path: impl AsRef<Path>) -> Result<Scan, Error> {
+    super::scan(path.as_ref(), &[], false)
 }
 
 fn serve(path: &Path) -> Store {

@@ -47,7 +47,7 @@ fn twins_arrive_exact_or_are_refused_before_any_write() {
     match prepare(&mut staging, KEY, &tree(&names.map(|name| (name, 1)))) {
         Ok(prepared) => {
             prepared.store.write(0, b"1234").unwrap();
-            staging.finish(crate::disk::Syncing::Here).unwrap();
+            staging.finish(crate::disk::Syncing::Here, None).unwrap();
             assert_eq!(names.map(|name| text(target.join(name))).concat(), "1234");
         }
         Err(error) => {
@@ -110,7 +110,7 @@ fn long_and_foreign_names_arrive_after_a_resume() {
 
     let (staging, prepared) = stage(&target, false, &manifest);
     prepared.store.write(3, b"d").unwrap();
-    staging.finish(crate::disk::Syncing::Here).unwrap();
+    staging.finish(crate::disk::Syncing::Here, None).unwrap();
     assert_eq!(scan(&target).unwrap().manifest.files, manifest.files);
     assert_eq!(content(&serve(&target)).unwrap(), b"abcd");
 }

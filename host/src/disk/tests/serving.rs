@@ -21,7 +21,7 @@ fn a_scan_is_sorted_and_keeps_what_is_empty() {
     let files = tree(&[("a/empty", 0), ("a/z", 1), ("a.txt", 1), ("b", 1)]).files;
     assert_eq!(found.manifest.files, files);
     assert_eq!(found.manifest.empty_folders, [relative("c/hollow")]);
-    assert_eq!(found.skipped.len(), 1);
+    assert_eq!(found.omitted.len(), 1);
     assert_eq!(content(&serve(&root)).unwrap(), b"123");
     assert!(matches!(scan(root.join("absent")), Err(Error::Missing { .. })));
 }
@@ -50,7 +50,7 @@ fn links_are_listed_and_never_read_through() {
     symlink(&root, &alias).unwrap();
     let found = scan(&alias).unwrap();
     assert_eq!((&found.manifest.name[..], &found.root), (&b"alias"[..], &root));
-    assert!(found.skipped.iter().map(|it| &it.path).eq(["a", "b", "c", "d"].map(Path::new)));
+    assert!(found.manifest.links().map(|(_, link)| link.path.clone()).eq(["a", "b", "c", "d"].map(relative)));
     let store = Store::open(&alias, Arc::new(found.manifest), found.stamps);
     assert_eq!(content(&store).unwrap(), b"data");
 
@@ -77,7 +77,7 @@ fn a_pipe_hangs_neither_a_scan_nor_a_read() {
     fs::remove_file(&path).unwrap();
     rustix::fs::mkfifoat(rustix::fs::CWD, &path, rustix::fs::Mode::RWXU).unwrap();
     assert!(matches!(content(&store), Err(Error::Changed { .. })));
-    assert_eq!(scan(&root).unwrap().skipped[0].path, Path::new("file"));
+    assert_eq!(scan(&root).unwrap().omitted[0].0, relative("file"));
     assert!(matches!(scan(&path), Err(Error::BadName { .. })));
 }
 

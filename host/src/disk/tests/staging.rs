@@ -27,15 +27,15 @@ fn a_folder_arrives_exact() {
     manifest.files[1].kind = Kind::Padding;
     manifest.files[3].kind = Kind::Link;
     manifest.empty_folders = vec![relative("d/hollow")];
-    let (staging, Prepared { store, resumed, skipped, .. }) = stage(&target, false, &manifest);
+    let (staging, Prepared { store, resumed, .. }) = stage(&target, false, &manifest);
     assert!(!resumed);
-    assert_eq!(skipped[0].path, Path::new("link"));
+    assert_eq!(manifest.unmade_links().next().unwrap().path, Path::new("link"));
     assert_eq!(content(&store).unwrap(), [0; 9]);
     store.write(0, b"abXXcd").unwrap();
     put(store.root().join("a/stray"), "x");
     put(store.root().join("stray/deep"), "x");
 
-    staging.finish(crate::disk::Syncing::Here).unwrap();
+    staging.finish(crate::disk::Syncing::Here, None).unwrap();
     let stamps = store.stamps().to_vec();
     assert_eq!(names_in(&folder), ["target"]);
     assert_eq!(names_in(&target), ["a", "b", "c", "d", "zeros"]);
@@ -66,7 +66,7 @@ fn reads_go_on_through_the_move() {
         }
     });
     thread::scope(|scope| {
-        let finishing = scope.spawn(|| staging.finish(crate::disk::Syncing::Here).unwrap());
+        let finishing = scope.spawn(|| staging.finish(crate::disk::Syncing::Here, None).unwrap());
         for _ in (0..10_000).take_while(|_| !finishing.is_finished()) {
             assert_eq!(content(&store).unwrap(), expected);
         }
@@ -92,7 +92,7 @@ fn nothing_is_written_through_a_link() {
     for force in [false, true] {
         let (staging, prepared) = stage(&target, force, &manifest);
         prepared.store.write(0, b"ours").unwrap();
-        assert_eq!(staging.finish(crate::disk::Syncing::Here).is_ok(), force);
+        assert_eq!(staging.finish(crate::disk::Syncing::Here, None).is_ok(), force);
         assert_eq!(target.is_symlink(), !force);
     }
     symlink(&outside, store.root().parent().unwrap()).unwrap();
@@ -110,7 +110,7 @@ fn too_little_space_is_refused_and_costs_no_data() {
     staging.keep_free = u64::MAX;
     let mut prepare = |length| {
         let manifest = Arc::new(Manifest::single("file", length));
-        staging.prepare(KEY, manifest, Layout::new(length, 4).unwrap())
+        staging.prepare(KEY, manifest, Layout::new(length, 4).unwrap(), None, None)
     };
     assert!(matches!(prepare(1 << 22), Err(Error::NoSpace { short_by: Some(_), .. })));
     // This one has all its space already.
@@ -124,7 +124,7 @@ fn a_lost_staged_file_never_reaches_the_final_name() {
     let (staging, Prepared { store, .. }) = stage(&target, false, &tree(&[("a", 2), ("b", 2)]));
     store.write(0, b"data").unwrap();
     fs::remove_file(store.root().join("b")).unwrap();
-    assert!(matches!(staging.finish(crate::disk::Syncing::Here), Err(Error::Changed { .. })));
+    assert!(matches!(staging.finish(crate::disk::Syncing::Here, None), Err(Error::Changed { .. })));
     assert!(!target.exists());
     assert_eq!(text(store.root().join("a")), "da");
 }
@@ -175,10 +175,10 @@ fn a_target_is_replaced_only_by_force() {
         let (staging, prepared) = stage(&target, false, &manifest);
         prepared.store.write(0, b"new data").unwrap();
         put(file(old, "old"), "mine");
-        assert!(matches!(staging.finish(crate::disk::Syncing::Here), Err(Error::Exists { .. })));
+        assert!(matches!(staging.finish(crate::disk::Syncing::Here, None), Err(Error::Exists { .. })));
         assert_eq!(text(file(old, "old")), "mine");
 
-        let forced = stage(&target, true, &manifest).0.finish(crate::disk::Syncing::Here);
+        let forced = stage(&target, true, &manifest).0.finish(crate::disk::Syncing::Here, None);
         if old {
             assert_eq!(text(target.join("old")), "mine", "the content does not name it");
         }
@@ -233,7 +233,7 @@ fn a_stream_starts_empty_and_a_discard_leaves_nothing() {
     let mut stream = staging.stream(None).unwrap();
     stream.append(b"abc").unwrap();
     let store = staging.end_stream(stream);
-    staging.finish(crate::disk::Syncing::Here).unwrap();
+    staging.finish(crate::disk::Syncing::Here, None).unwrap();
     assert_eq!(store.stamps().to_vec(), scan(&target).unwrap().stamps);
 
     abandon(&target);
@@ -265,6 +265,6 @@ fn a_partial_download_of_format_1_resumes() {
     assert!(prepared.resumed);
     assert_eq!(prepared.journal, [(0, Sha1::digest("half").into())]);
     prepared.store.write(4, b"done").unwrap();
-    staging.finish(crate::disk::Syncing::Here).unwrap();
+    staging.finish(crate::disk::Syncing::Here, None).unwrap();
     assert_eq!(text(&target), "halfdone");
 }

@@ -210,7 +210,8 @@ impl Fallback {
             scope.cx.report(Event::UsingOrigin { transfer: scope.id, reason });
         }
         let (layout, begun) = (fetching.layout(), fetching.pieces().get(first));
-        let next_held = scope.holding.have().next_among(first, None).filter(|held| *held > first);
+        let unneeded = [scope.holding.have(), scope.holding.unwanted()].map(|pieces| pieces.next_among(first, None));
+        let next_held = unneeded.into_iter().flatten().filter(|held| *held > first).min();
         let end = if begun.is_some_and(Piece::is_disputed) { first + 1 } else { next_held.unwrap_or(layout.pieces()) };
         let start = layout.offset(first) + u64::from(begun.map_or(0, Piece::first_gap));
         self.origin.start_stream(scope.cx, scope.id, start..layout.offset(end), layout.length());
@@ -290,7 +291,7 @@ impl Fallback {
         let is_supplied = || scope.channels.any(|channel| channel.is_useful() && channel.holds(index));
         match fetching.pieces().get(index) {
             Some(piece) if piece.is_disputed() || !piece.is_open() => piece.is_disputed(),
-            _ => !scope.holding.have().contains(index) && (self.starvation.is_starved() || !is_supplied()),
+            _ => scope.holding.needs(index) && (self.starvation.is_starved() || !is_supplied()),
         }
     }
 

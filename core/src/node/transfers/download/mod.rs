@@ -53,6 +53,8 @@ const TICK: Duration = Duration::from_millis(50);
 const ASLEEP: Duration = Duration::from_secs(5);
 /// How many seconds another machine's clock may be ahead of ours.
 const CLOCK_SLACK: u64 = 5 * 60;
+/// How long members have to name a later share, after the first has named one. No origin can correct a wrong choice.
+const SHARE_GRACE: Duration = Duration::from_secs(1);
 /// Channels past which a download asks for no more: while it has a source, and while it has none.
 const ENOUGH: usize = 8;
 const PLENTY: usize = 32;
@@ -69,6 +71,8 @@ pub struct Download {
     latest_date: u64,
     /// When to stop waiting for members to name a later version.
     choose_at: Option<Instant>,
+    /// The share's name that has led to the torrent, with the version that was chosen.
+    share: Option<(Id, Version)>,
     has_seen_pieces: bool,
     /// Whether the pieces from the origin may be of two versions.
     has_origin_changed: bool,
@@ -84,6 +88,8 @@ enum Goal {
     /// The content ID says it all.
     Torrent,
     Name(Id),
+    /// It becomes a torrent once a version is chosen.
+    Share(Id),
     Sha256([u8; 32]),
 }
 
@@ -116,12 +122,13 @@ impl Download {
         let goal = match fetch.wanted {
             Wanted::Torrent(_) | Wanted::InfoHash(_) => Goal::Torrent,
             Wanted::Name(name) => Goal::Name(name),
+            Wanted::Share(name) => Goal::Share(name),
             Wanted::Sha256 { digest, .. } => Goal::Sha256(digest),
         };
         // A web seed is not probed, since the torrent says what it must have.
         let origin = match goal {
             _ if !fetch.origin => Origin::default(),
-            Goal::Torrent => Origin::new(State::Ready, fetch.web_seeds),
+            Goal::Torrent | Goal::Share(_) => Origin::new(State::Ready, fetch.web_seeds),
             _ => Origin::new(State::Deferred, 1),
         };
         let mut download = Self {
@@ -134,13 +141,14 @@ impl Download {
             in_order: fetch.in_order,
             latest_date: fetch.unix_time.map_or(u64::MAX, |time| time.saturating_add(CLOCK_SLACK)),
             choose_at: None,
+            share: None,
             has_seen_pieces: false,
             has_origin_changed: false,
             providers: Vec::new(),
             unwritten: 0,
             ticked: scope.now(),
         };
-        if fetch.private && goal != Goal::Torrent {
+        if fetch.private && matches!(goal, Goal::Name(_) | Goal::Sha256(_)) {
             download.keep_private(scope);
         }
         if !fetch.ask_before_probe || scope.holding.groups().is_empty() {
@@ -223,7 +231,8 @@ impl Download {
                 }
             }
             Value::Version(version) => {
-                self.choose_at.get_or_insert(scope.now() + scope.cx.config().origin_grace);
+                let grace = if let Goal::Share(_) = self.goal { SHARE_GRACE } else { scope.cx.config().origin_grace };
+                self.choose_at.get_or_insert(scope.now() + grace);
                 scope.holding.note_version(version, self.latest_date);
             }
         }
@@ -321,6 +330,13 @@ impl Download {
             Prepared::Failed => return self.doubt_length_or_fail(scope, Failure::Storage),
             Prepared::Empty => Phase::Resuming(Resume::default()),
             Prepared::Resumed(hashes) => Phase::Resuming(Resume::new(scope, hashes)),
+            Prepared::Part { wanted, resumed } => {
+                scope.holding.narrow(&wanted);
+                for channel in scope.channels.iter_mut() {
+                    scope.holding.unwanted().iter().for_each(|piece| _ = channel.handle_gained(piece));
+                }
+                Phase::Resuming(if resumed { Resume::new(scope, Vec::new()) } else { Resume::default() })
+            }
         };
         self.resume(scope);
     }
@@ -346,7 +362,7 @@ impl Download {
         match fetching.handle_hash(scope, job, piece, hash) {
             Some(Verdict::Gained { provider, differs }) => {
                 // Nothing is held back from a node that may be about to exit, or to hand its claim over.
-                fetching.release_news(scope, scope.holding.has_every_piece() || self.fallback.is_handing_over());
+                fetching.release_news(scope, scope.holding.needs_nothing() || self.fallback.is_handing_over());
                 let earlier = self.providers.get_mut(piece as usize).map(|slot| core::mem::replace(slot, provider));
                 if let (Some(Provider::Peer(liar)), true) = (earlier, differs) {
                     scope.ban(liar, None);
@@ -474,6 +490,12 @@ impl Download {
                 self.adopt_file(scope, version.content, version.length);
                 scope.holding.set_version(Some((name, version)));
             }
+            (Goal::Share(name), None, Some(version), _) if self.choose_at <= Some(now) => {
+                (self.goal, self.share) = (Goal::Torrent, Some((name, version)));
+                scope.holding.set_key(version.content);
+                self.patience.note_progress(now);
+                self.finder.restart(scope);
+            }
             // A member who has the file knows its length better than an origin that may have moved on.
             (Goal::Sha256(_), Some(key), _, Some(Some(length)))
                 if scope.holding.is_alias_held() || now >= self.fallback.grace_ends(scope, 1) =>
@@ -555,6 +577,7 @@ impl Download {
         scope.close_where(|channel| had_content || (content.is_private() && channel.is_link()));
         self.enter(scope, Phase::Draining);
         scope.holding.adopt(content);
+        self.share.into_iter().for_each(|share| scope.holding.set_version(Some(share)));
         if layout.pieces() > scope.cx.limits().pieces {
             return self.fail(scope, Failure::TooLarge);
         }
@@ -645,7 +668,7 @@ impl Download {
             let job = scope.cx.job(scope.id);
             scope.cx.act(Action::Digest { job });
             self.enter(scope, Phase::Digesting(job));
-        } else if scope.holding.has_every_piece() {
+        } else if scope.holding.needs_nothing() {
             self.enter(scope, Phase::Done(Outcome::Complete));
         }
     }

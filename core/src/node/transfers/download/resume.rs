@@ -26,6 +26,7 @@ impl Resume {
             scope.holding.learn_hash(piece, hash);
             left.insert(piece);
         }
+        scope.holding.unwanted().iter().for_each(|piece| _ = left.remove(piece));
         Self { left, ..Self::default() }
     }
 

@@ -52,7 +52,8 @@ struct Supplier {
 
 impl Scheduler {
     pub fn new(scope: &mut Scope<'_>, layout: Layout, in_order: bool) -> Self {
-        let picker = Picker::new(layout.pieces(), scope.holding.have(), in_order);
+        let mut picker = Picker::new(layout.pieces(), scope.holding.have(), in_order);
+        scope.holding.unwanted().iter().for_each(|piece| _ = picker.take(piece));
         let mut scheduler = Self { picker, suppliers: BTreeMap::new(), may_have_unowned: false };
         for channel in scope.channels.iter_mut() {
             channel.has().iter().for_each(|piece| scheduler.count_copy(piece));

@@ -89,6 +89,35 @@ fn an_earlier_attempt_counts_only_where_it_verifies() {
 }
 
 #[test]
+fn a_part_takes_only_the_pieces_that_hold_it() {
+    let piece = u64::from(PIECE);
+    let wanted = [3 * piece - 1..3 * piece + 1, 7 * piece + 1..7 * piece + 1, 10 * piece..u64::MAX].into();
+    let mut rig = Rig::prepared(10, false, Prepared::Part { wanted, resumed: false });
+    rig.hear(2, &SEED);
+    for _ in 0..4 {
+        rig.serve(2);
+        rig.verify(HASH);
+    }
+    assert_eq!(events(&mut rig.cx), [Event::Complete { transfer: rig.id }]);
+    let progress = rig.transfers.progress(rig.id).unwrap();
+    assert_eq!((progress.length, progress.lan_bytes), (Some(2 * piece), 2 * piece));
+    assert!(!rig.transfers.catalog().get(rig.id).unwrap().is_complete());
+}
+
+#[test]
+fn a_share_s_name_stands_for_the_latest_torrent_that_is_heard_of_in_time() {
+    let name = Id::of_share_name("data");
+    let mut rig = Rig::fetching(Wanted::Share(name), false);
+    let group = rig.cx.groups().number(rig.transfers.catalog().get(rig.id).unwrap().groups()[0]).unwrap();
+    for (millis, pieces, seen) in [(0, 1, 10), (900, 2, 30), (950, 3, 20), (1100, 4, 40)] {
+        rig.run_until(millis);
+        let version = Value::Version(Version { content: torrent(pieces).id(), length: 0, seen });
+        rig.download(|download, scope| download.handle_found(scope, group, name, version));
+    }
+    assert_eq!(rig.transfers.catalog().get(rig.id).unwrap().key(), Some(torrent(2).id()));
+}
+
+#[test]
 fn the_origin_is_asked_after_the_grace_and_two_peers_hear_first_of_its_pieces() {
     let mut rig = Rig::prepared(2, true, Prepared::Empty);
     (2..6).for_each(|peer| rig.hear(peer, &[Message::HaveNone]));
