@@ -13,10 +13,27 @@ from pathlib import Path
 
 import jsonschema
 
-from cases import allowed_fast, announce, bep6_peer, card, frames, i2p, ids, inquiry, link, peer_choices, rpc, url, wire
+from cases import (
+    allowed_fast,
+    announce,
+    bep6_peer,
+    card,
+    frames,
+    i2p,
+    ids,
+    inquiry,
+    link,
+    node,
+    peer_choices,
+    rpc,
+    tls,
+    tokens,
+    url,
+    wire,
+)
 from cases.kit import Json
 
-SUITE = 1
+SUITE = 2
 FOLDER = Path(__file__).resolve().parent.parent / "vectors"
 FILES = {
     "bittorrent": [wire.bep3, wire.extensions],
@@ -29,6 +46,8 @@ FILES = {
     "link": [link.vectors],
     "frames": [frames.vectors, inquiry.vectors, card.vectors],
     "rpc": [rpc.vectors],
+    "node": [node.vectors, tls.vectors],
+    "tokens": [tokens.vectors],
 }
 
 

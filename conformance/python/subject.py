@@ -9,7 +9,24 @@ import json
 import sys
 from collections.abc import Callable
 
-from model import announce, card, extension, fast, frames, i2p, ids, inquiry, kademlia, peer, rpc, url, wire
+from model import (
+    announce,
+    card,
+    extension,
+    fast,
+    frames,
+    i2p,
+    ids,
+    inquiry,
+    kademlia,
+    node,
+    peer,
+    rpc,
+    tls,
+    tokens,
+    url,
+    wire,
+)
 from model.common import Json, Refused
 
 OPERATIONS: dict[str, Callable[[Json], Json]] = {
@@ -29,6 +46,7 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.allowed_fast": fast.for_any,
     "lanfirst.offers": fast.check_offers,
     "lanfirst.wire.decode": wire.decode,
+    "lanfirst.extension.decode": extension.decode_handshake,
     "lanfirst.peer": peer.trace,
     "lanfirst.id": ids.identify,
     "lanfirst.distance": ids.distance,
@@ -48,6 +66,17 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.rpc.encode": rpc.encode,
     "lanfirst.rpc.trace": kademlia.requests_trace,
     "lanfirst.table": kademlia.table_trace,
+    "lanfirst.member": node.trace,
+    "lanfirst.answer": node.answer,
+    "lanfirst.opening": tls.opening,
+    "lanfirst.ways": tls.ways,
+    "lanfirst.duplicate": node.duplicate,
+    "lanfirst.claims": node.outranks,
+    "lanfirst.seniority": node.seniority,
+    "lanfirst.invite.decode": tokens.decode_invite,
+    "lanfirst.invite.encode": tokens.encode_invite,
+    "lanfirst.magnet.decode": tokens.decode_link,
+    "lanfirst.magnet.encode": tokens.encode_link,
     # `lanfirst.link` needs X25519 and two AEADs, which the standard library lacks.
 }
 

@@ -64,6 +64,15 @@ fn only_lanfirsts_own_vectors_need_anything_of_lanfirst() {
 }
 
 #[test]
+fn each_section_of_the_protocol_has_a_rule() {
+    let (page, rules) = (fs::read_to_string(path("../docs/protocol.md")).unwrap(), read(path("vectors/rules.json")));
+    let covered: BTreeSet<_> = rules.as_array().unwrap().iter().map(|rule| rule["section"].as_str().unwrap()).collect();
+    let sections = page.lines().filter(|line| line.starts_with("##")).map(|line| line.trim_start_matches(['#', ' ']));
+    let introductions = ["URLs", "The link", "What a node does"];
+    assert_eq!(sections.filter(|it| !introductions.contains(it)).collect::<BTreeSet<_>>(), covered);
+}
+
+#[test]
 fn the_coverage_table_is_fresh_and_has_no_gap() {
     let (all, rules) = (on_disk(), read(path("vectors/rules.json")));
     let mut table = String::from(

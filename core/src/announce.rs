@@ -242,3 +242,42 @@ pub(crate) fn destinations(
     let ports = ports.take(if round == 1 { 1 } else { usize::MAX });
     ports.flat_map(move |port| groups.map(|group| SocketAddr::new(group, port)))
 }
+
+#[cfg(test)]
+mod tests {
+    use std::vec::Vec;
+
+    use super::*;
+
+    #[test]
+    fn a_search_has_four_rounds() {
+        let pauses = [0, 1, 2, 3, 4].map(|round| pause_after(round).map(|pause| pause.as_millis()));
+        assert_eq!(pauses, [None, Some(45), Some(90), Some(220), None]);
+    }
+
+    #[test]
+    fn all_of_a_small_group_answer_and_a_few_of_a_large_one() {
+        let answers = |size, round| (size..2 * size).filter(|random| should_answer(size, round, *random)).count();
+        assert_eq!([answers(12, 0), answers(13, 0)], [12, 6]);
+        assert_eq!([0, 1, 2, 3, 4, 255].map(|round| answers(1000, round)), [6, 6, 10, 50, 250, 250]);
+    }
+
+    #[test]
+    fn the_first_round_goes_to_one_port_and_the_third_to_ipv6_first() {
+        let sent = |round| {
+            let all = destinations(round, [GROUP_V4.into(), GROUP_V6.into()], 1..=2);
+            all.map(|to| (if to.is_ipv4() { 4 } else { 6 }, to.port())).collect::<Vec<_>>()
+        };
+        assert_eq!(sent(1), [(4, 1), (6, 1)]);
+        assert_eq!(sent(2), [(4, 1), (6, 1), (4, 2), (6, 2)]);
+        assert_eq!(sent(3), [(6, 1), (4, 1), (6, 2), (4, 2)]);
+    }
+
+    #[test]
+    fn a_beckon_fills_the_buffer_that_is_sized_for_it() {
+        let beckon = Announcement { kind: Kind::Beckon { target: 1 }, message_id: 2, nonce: 3, port: 4, round: 0 };
+        let (group, mut buffer) = (GroupKeys::new(&[7; 32]), [0; MAX_SIZE]);
+        assert_eq!(beckon.encode([&group], &mut buffer).len(), ONE_GROUP_SIZE);
+        assert_eq!([beckon.encode([&group; MAX_GROUPS], &mut buffer).len(), MAX_SIZE], [29 + 32 * 16; 2]);
+    }
+}

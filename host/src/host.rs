@@ -28,6 +28,8 @@ use crate::workers::Workers;
 
 /// How long [`Host::stop`] waits for goodbyes to go out and for downloads to put their files away.
 const STOP_PATIENCE: Duration = Duration::from_millis(500);
+/// Before that, the node takes up to 10 s to tell its trackers.
+const NODE_STOP_PATIENCE: Duration = Duration::from_secs(11);
 const SAM_PORT: u16 = 7656;
 
 /// What jobs work with. Dropping it stops nothing.
@@ -102,6 +104,7 @@ impl Host {
         // First, while the runtime still runs: it ends once the node has stopped.
         self.network.close();
         self.engine.with(|node, now| node.stop(now));
+        lifecycle.wait(after(NODE_STOP_PATIENCE), || lifecycle.has_node_stopped().then_some(()));
         lifecycle.wait(after(STOP_PATIENCE), || lifecycle.has_ended().then_some(()));
 
         self.keeper.close();
@@ -164,6 +167,9 @@ fn new_node(config: &Config, ports: &Ports, scope: &Scope, identity: Option<&Ide
     settings.port = ports.link.unwrap_or(settings.port);
     settings.bittorrent_port = ports.bittorrent;
     settings.look_ups = true;
+    settings.pads_with_zeros = true;
+    settings.resolves_names = !scope.loopback_only;
+    settings.chooses_family = !scope.loopback_only;
     settings.i2p = None;
     if let Some(i2p) = &config.i2p {
         settings

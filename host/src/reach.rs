@@ -1,6 +1,6 @@
 //! Whom a share or a download deals with: its groups, and its swarm.
 
-use lanfirst_core::{Id, node};
+use lanfirst_core::{Id, i2p, node};
 
 use crate::config::Swarm;
 use crate::error::{Error, bad_argument};
@@ -77,7 +77,11 @@ pub(crate) fn swarm(
 }
 
 fn i2p_name(peer: &str) -> Option<String> {
-    let name = peer.trim().split(':').next().unwrap_or_default().to_ascii_lowercase();
+    let name = peer.trim().split(':').next().unwrap_or_default();
+    if let Ok(destination) = i2p::public_part(name) {
+        return Some(destination);
+    }
+    let name = name.to_ascii_lowercase();
     let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
     (is_plain && name.ends_with(".i2p")).then_some(name)
 }

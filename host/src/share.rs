@@ -26,7 +26,7 @@ use crate::reach;
 use crate::sync::{after, random};
 use crate::text::{printable, printable_path};
 
-const I2P_PATIENCE: Duration = Duration::from_secs(5 * 60);
+const I2P_PATIENCE: Duration = Duration::from_secs(10 * 60);
 /// How long a share waits to be compared with its origins. After that the comparison goes on in the background.
 const ORIGIN_WAIT: Duration = Duration::from_secs(2);
 /// How many seconds a share's date may be ahead of the clock. Members rank one that is further ahead last.

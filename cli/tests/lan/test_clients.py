@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import sys
 
@@ -9,6 +10,7 @@ import libtorrent as lt
 import pytest
 
 from harness import HERE, wait_for
+from test_names import with_hosts_file
 from torrents import PIECE, allowed_fast, contents, libtorrent, make_file, make_folder, make_torrent, wait_for_copy
 
 PORT = 6881
@@ -135,6 +137,24 @@ def test_a_tracker_is_asked_only_on_request(make_lan, tmp_path):
     assert (left["started"], left["stopped"]) == (original.stat().st_size, 0)
 
 
+def test_a_named_tracker_hears_both_families_and_its_named_peer_is_found(make_lan, tmp_path):
+    lan, original = make_lan(2), make_file(tmp_path)
+    for host in 1, 2:
+        lan.run(host, "ip", "addr", "add", f"fd77::{host}/64", "dev", "eth0", "nodad")
+    tracker = lan.start(1, sys.executable, HERE / "tracker.py", "::", "--peer", f"seed.test:{PORT}")
+    url = tracker.line().replace("::", "tracker.test", 1)
+    _, torrent = share(lan, original, "--bittorrent", "--tracker", url)
+    hosts = "10.77.0.1 tracker.test seed.test\nfd77::1 tracker.test\n"
+    process = with_hosts_file(lan, 2, hosts, "get", torrent, "--bittorrent", "--use-trackers")
+    assert process.wait() == 0, process.stderr
+
+    wait_for(lambda: tracker.stdout.count('"event":"stopped"') == 2, "two goodbyes")
+    heard = [json.loads(line) for line in tracker.stdout.split("\n")[1:-1]]
+    assert len({it["key"] for it in heard}) == 1
+    for address in "::ffff:10.77.0.2", "fd77::2":
+        assert sorted(it["event"] for it in heard if it["from"] == address) == ["completed", "started", "stopped"]
+
+
 def test_a_torrent_with_only_udp_trackers_gets_a_warning(make_lan, tmp_path):
     lan = make_lan(1)
     torrent, _ = make_torrent(lan, make_file(tmp_path), "--tracker", "udp://10.77.0.1:6969")
@@ -167,6 +187,17 @@ def test_pad_files_are_served_but_not_stored(make_lan, tmp_path, kind, start):
     seed.kill()
     start(lan, 3, torrent, lan.home(3))
     wait_for_copy(original, lan.home(3), ignoring=".pad/")
+
+
+def test_padding_is_not_taken_from_libtorrent(make_lan, tmp_path):
+    lan, original = make_lan(2), tmp_path / "small"
+    original.mkdir()
+    for number in range(1000):
+        (original / str(number)).write_bytes(random.Random(number).randbytes(1000))
+    torrent, _ = make_torrent(lan, original, "--format", "hybrid", "--piece-size", 256 << 10)
+    start_libtorrent(lan, 1, torrent, tmp_path).line("seeding", 60)
+    get(lan, 2, torrent, original, "--bittorrent", "--bt-peer", f"10.77.0.1:{PORT}")
+    assert lan.bytes_received(2) < 1000 * (20 << 10)
 
 
 def pieces_in(copy, original):

@@ -118,7 +118,7 @@ def net(tmp_path_factory):
 
         share.line(seconds=PATIENCE)
         libtorrent(routers, 2, "fetch", torrent, ours.target, *LIBTORRENT_ON_I2P)
-        yield SimpleNamespace(pairs=pairs, cut=cut, ours=ours, theirs=theirs)
+        yield SimpleNamespace(pairs=pairs, cut=cut, ours=ours, theirs=theirs, tracker=tracker)
 
 
 def finished(net, runtimes):
@@ -162,6 +162,7 @@ def test_a_link_outlives_its_session(net):
 def test_lanfirst_takes_a_file_from_libtorrent(net):
     assert net.theirs.get.wait(PATIENCE) == 0, net.theirs.get.stderr
     assert contents(net.theirs.copy) == contents(net.theirs.file)
+    net.tracker.line('"event":"stopped"')
 
 
 def test_libtorrent_takes_a_file_from_lanfirst(net):

@@ -131,6 +131,16 @@ def bounds() -> Iterator[Json]:
     yield cases.valid("request-to-the-end", "It may end with its piece.", given, sent=answers([msg("piece", last)]))
 
 
+def late_bitfields() -> Iterator[Json]:
+    cases, start = rule("bt-late-bitfields"), [hear("have_none"), hear("have", piece=0)]
+    given = trace(*start, hear("bitfield", bits="804010"), late_bitfields=True)
+    yield cases.valid("bitfield", "From a stranger, a later Bitfield stands for Haves.", given, peer_has=[0, 9, 19])
+    given = trace(*start, hear("have_all"), late_bitfields=True)
+    yield cases.valid("have-all", "So does a later Have All.", given, peer_has=EVERY_PIECE)
+    given = trace(*start, hear("have_none"), late_bitfields=True)
+    yield closes(cases, "have-none", "A later Have None stands for nothing, and closes.", given)
+
+
 def vectors() -> Iterator[Json]:
-    for make in (openings, requests, offers, bounds):
+    for make in (openings, requests, offers, bounds, late_bitfields):
         yield from make()

@@ -26,7 +26,7 @@ BEP6: dict[str, tuple[str, Json]] = {
     "reject": (f"0000000d 10 {BLOCK_HEX}", BLOCK),
     "allowed_fast": ("00000005 11 00000423", {"piece": 1059}),
 }
-BEP10: dict[str, tuple[str, Json]] = {"extended": ("00000004 14 03 6465", {"id": 3, "payload": "6465"})}
+BEP10: dict[str, tuple[str, Json]] = {"extended": ("00000004 14 63 6465", {"id": 99, "payload": "6465"})}
 ALL = BEP3 | BEP6 | BEP10
 FIXED_SIZE = [name for name in ALL if name not in ("keep_alive", "bitfield", "piece", "extended")]
 
@@ -55,7 +55,8 @@ def both_ways(cases: Cases, table: dict[str, tuple[str, Json]]) -> Iterator[Json
         if name in FIXED_SIZE and table[name][1]:
             about = f"A `{name}` that lacks its last byte is refused or skipped, and takes none from the next message."
             given = stream(framed(wire(name)[4:-1]), wire("unchoke"))
-            yield cases.acceptable(
+            # The BEPs say how long a message is, and not what the receiver of a shorter one does.
+            yield replace(cases, level="should").acceptable(
                 f"short-{name}", about, given, messages=among(f"{name} unchoke", [message("unchoke")])
             )
 
@@ -96,7 +97,8 @@ def bep3() -> Iterator[Json]:
     )
     yield cases.acceptable("unknown-id", about, given, messages=any_of([message("choke")], [{}, message("choke")]))
     about = "A length of 4 GiB is refused or waited for, with no crash."
-    yield cases.acceptable("huge-length", about, stream(b"\xff\xff\xff\xff\x07"), messages=[])
+    # BEP 3 does not say that its integers are unsigned.
+    yield replace(cases, level="should").acceptable("huge-length", about, stream(b"\xff\xff\xff\xff\x07"), messages=[])
 
 
 def bep6() -> Iterator[Json]:
@@ -181,3 +183,8 @@ def lanfirst() -> Iterator[Json]:
     yield base.invalid("too-long", "One byte more is refused at once.", stream(bytes.fromhex("0010000a07")))
     given, expected = stream(framed(b"\x09\x1a\xe1"), wire("choke")), [{"type": "unknown"}, message("choke")]
     yield base.valid("unknown-id", "A message with an unknown ID is skipped.", given, messages=expected)
+    cases = Cases("lanfirst/extension", "lanfirst.extension.decode", "bt-extension", protocol("Extension messages"))
+    about, given = "A sender with `upload_only` wants no more pieces.", {"bytes": b"d11:upload_onlyi3ee".hex()}
+    yield cases.valid("upload-only", about, given, upload_only=True)
+    given = {"bytes": b"d11:upload_onlyi0ee".hex()}
+    yield cases.declines("upload-only-zero", "With zero it does.", given, upload_only=False)

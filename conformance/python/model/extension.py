@@ -42,6 +42,7 @@ def decode_handshake(given: Json) -> Json:
         "ut_metadata": number(top.get(b"m"), "ut_metadata"),
         "metadata_size": number(top, "metadata_size"),
         "reqq": number(top, "reqq"),
+        "upload_only": bool(number(top, "upload_only")),
     }
 
 

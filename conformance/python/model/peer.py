@@ -29,6 +29,7 @@ class Peer:
         self.have = set(given["have"])
         self.choking = self.choked = True
         self.opened = False
+        self.may_repeat = {"bitfield", "have_all"} if given.get("late_bitfields") else set()
         self.peer_has: set[int] = set()
         self.offers_made: set[int] = set()
         self.offers_kept: set[int] = set()
@@ -85,7 +86,8 @@ class Peer:
             return
         if kind in FAST_ONLY and not self.fast:  # 1
             raise Refused("the Fast extension is off")
-        if self.opened if kind in OPENINGS else self.fast and not self.opened:  # 5
+        is_late = self.opened and kind not in self.may_repeat
+        if is_late if kind in OPENINGS else self.fast and not self.opened:  # 5
             raise Refused("not exactly one opening message")
         self.opened = True
         past_the_end = self.knows_layout and message.get("piece", 0) >= self.pieces

@@ -7,9 +7,12 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::Duration;
 
+use lanfirst_conformance::junit::{Case, Status};
 use lanfirst_conformance::suite::{self, Level, Outcome, Process, Reference, Subject, Vector};
 use serde::Serialize;
 use serde_json::json;
+
+use super::report::Junit;
 
 /// A list of every vector's ID, with comments, is far shorter.
 const LONGEST_LIST: u64 = 4 << 20;
@@ -34,6 +37,8 @@ pub struct Args {
     /// Print one JSON object for each vector, and one with the totals.
     #[arg(long)]
     json: bool,
+    #[command(flatten)]
+    junit: Junit,
     /// The program to test, which speaks JSON lines. Without one, lanfirst's core is tested.
     #[arg(last = true, value_name = "COMMAND")]
     command: Vec<OsString>,
@@ -51,7 +56,7 @@ pub fn main(args: Args) -> crate::Outcome {
     let chosen = choose(&args)?;
     let known = args.known_failures.as_deref().map(read_known_failures).transpose()?.unwrap_or_default();
     let mut subject = start(&args)?;
-    let (mut out, mut totals) = (io::stdout().lock(), Totals::default());
+    let (mut out, mut totals, mut cases) = (io::stdout().lock(), Totals::default(), Vec::new());
     for vector in chosen {
         let (count, result, detail) = match (vector.run(&mut *subject), known.contains(vector.id())) {
             (Outcome::Passed, false) => (&mut totals.passed, "passed", None),
@@ -64,6 +69,7 @@ pub fn main(args: Args) -> crate::Outcome {
         };
         *count += 1;
         let (id, rule, level) = (vector.id(), vector.rule(), vector.level().to_string());
+        cases.push(case(vector, result, detail.as_deref()));
         if args.json {
             writeln!(out, "{}", json!({"id": id, "rule": rule, "level": level, "result": result, "detail": detail}))?;
         } else if let ("failed", Some(detail)) = (result, detail) {
@@ -80,10 +86,22 @@ pub fn main(args: Args) -> crate::Outcome {
             format!("{passed} passed, {failed} failed, {known_failures} known failures, {unsupported} unsupported");
         writeln!(out, "suite {}: {counts}", suite::VERSION)?;
     }
+    args.junit.write(&format!("suite {}", suite::VERSION), &cases)?;
     if passed == 0 && failed == 0 {
         eprintln!("error: nothing passed; implement at least one of the chosen vectors' operations");
     }
     Ok(if passed > 0 && failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn case(vector: &Vector, result: &str, detail: Option<&str>) -> Case {
+    let detail = detail.unwrap_or_default();
+    let (status, message) = match result {
+        "passed" => (Status::Passed, String::new()),
+        "failed" => (Status::Failed, format!("{} {detail}", vector.about())),
+        "known_failure" => (Status::Skipped, format!("known failure: {detail}")),
+        _ => (Status::Skipped, result.into()),
+    };
+    Case::new(vector.rule(), vector.id(), status, &message)
 }
 
 fn choose(args: &Args) -> Result<Vec<&'static Vector>, String> {

@@ -1,9 +1,9 @@
-//! `simulate`: runs scenarios, and saves those that fail.
+//! `simulate`: runs scenarios, and saves, shrinks and explains those that fail.
 
 use std::fs;
 use std::ops::Range;
-use std::panic::catch_unwind;
-use std::path::PathBuf;
+use std::panic::{self, catch_unwind};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use lanfirst_conformance::sim::{Fleet, Scenario};
@@ -24,6 +24,9 @@ pub struct Args {
     /// Where to save a scenario that fails.
     #[arg(long, default_value = ".")]
     save_in: PathBuf,
+    /// Do not cut a failing scenario down, which takes some hundred runs of it.
+    #[arg(long)]
+    no_shrink: bool,
     /// Run fleet updates instead, by members with no allocator.
     #[arg(long, conflicts_with = "scenarios")]
     fleet: Option<FleetKind>,
@@ -43,6 +46,8 @@ pub fn main(args: Args) -> Outcome {
     if let Some(kind) = args.fleet {
         return Ok(fleets(kind, args.first..args.first.saturating_add(args.seeds)));
     }
+    // A broken invariant is a panic, which is reported once, and not for each try at shrinking it.
+    panic::set_hook(Box::new(|_| {}));
     let (mut runs, mut failures) = (0u64, 0u64);
     for path in &args.scenarios {
         let text = fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?;
@@ -51,7 +56,7 @@ pub fn main(args: Args) -> Outcome {
         runs += 1;
         if let Err(reason) = scenario.run() {
             failures += 1;
-            println!("{}: {reason}", path.display());
+            explain(&args, &scenario, path, &reason)?;
         }
     }
     for seed in (args.first..args.first.saturating_add(args.seeds)).take_while(|_| args.scenarios.is_empty()) {
@@ -60,12 +65,29 @@ pub fn main(args: Args) -> Outcome {
         if let Err(reason) = scenario.run() {
             failures += 1;
             let path = args.save_in.join(format!("scenario-{seed}.json"));
-            fs::write(&path, serde_json::to_vec(&scenario)?).map_err(|error| format!("{}: {error}", path.display()))?;
-            println!("{}: {reason}", path.display());
+            save(&scenario, &path)?;
+            explain(&args, &scenario, &path, &reason)?;
         }
     }
     println!("{runs} runs, {failures} failed");
     Ok(if runs > 0 && failures == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn explain(args: &Args, scenario: &Scenario, path: &Path, reason: &str) -> Result<(), String> {
+    println!("{}: {reason}", path.display());
+    if args.no_shrink {
+        return Ok(());
+    }
+    let small = scenario.shrink();
+    let path = args.save_in.join(format!("{}-shrunk.json", path.file_stem().unwrap_or_default().display()));
+    save(&small, &path)?;
+    println!("\nshrunk to {}:\n{}", path.display(), small.timeline());
+    Ok(())
+}
+
+fn save(scenario: &Scenario, path: &Path) -> Result<(), String> {
+    let saved = serde_json::to_vec(scenario).map_err(Into::into).and_then(|text| fs::write(path, text));
+    saved.map_err(|error: std::io::Error| format!("{}: {error}", path.display()))
 }
 
 fn fleets(kind: FleetKind, seeds: Range<u64>) -> ExitCode {

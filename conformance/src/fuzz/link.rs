@@ -6,7 +6,7 @@ use lanfirst_core::announce::{self, Refusal, Validator};
 use lanfirst_core::link::{
     Ciphers, Connection, Error, Event, Frame, Frames, Hello, Identity, Link, RECORD_HEADER, RECORD_OVERHEAD,
 };
-use lanfirst_core::{GroupKeys, Instant, kad};
+use lanfirst_core::{GroupKeys, Instant, inquiry, kad};
 
 const OUR_NUMBER: u8 = 5;
 
@@ -47,13 +47,22 @@ fn rpc(bytes: &[u8]) {
     assert_eq!(kad::Message::decode(&buffer[..length]), Ok(message));
 }
 
+fn inquiry(bytes: &[u8]) {
+    let Ok(message) = inquiry::Message::decode(bytes) else { return };
+    let mut buffer = vec![0; bytes.len()];
+    let length = message.encode(&mut buffer).expect("a message does not grow");
+    assert_eq!(inquiry::Message::decode(&buffer[..length]), Ok(message));
+}
+
 fn frames(plaintext: &[u8]) {
     let (mut frames, mut buffer) = (Frames::new(plaintext), vec![0; plaintext.len()]);
     for frame in frames.by_ref().map_while(Result::ok) {
         let length = frame.encode(&mut buffer).expect("a frame does not grow");
         assert!(Frames::new(&buffer[..length]).eq([Ok(frame)]));
-        if let Frame::Rpc { message, .. } = frame {
-            rpc(message);
+        match frame {
+            Frame::Rpc { message, .. } => rpc(message),
+            Frame::Inquiry { message, .. } => inquiry(message),
+            _ => {}
         }
     }
     assert_eq!(frames.next(), None, "a frame after an error");
@@ -103,6 +112,7 @@ fn events(plaintext: &[u8]) {
         while let Ok(Some(event)) = listener.poll_event(&mut frames, [(OUR_NUMBER, &*GROUP)]) {
             match event {
                 Event::Proved { group }
+                | Event::Frame(Frame::Inquiry { group, .. })
                 | Event::Frame(Frame::Rpc { group, .. } | Frame::Open { group, .. } | Frame::Custom { group, .. }) => {
                     assert!(is_member && group == OUR_NUMBER);
                 }

@@ -5,14 +5,17 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use lanfirst_core::bt;
-use lanfirst_core::kad::{Body, Message};
-use lanfirst_core::link::{Ciphers, Claim, Connection, Frame, Hello, Identity};
+use lanfirst_core::inquiry::{self, Says};
+use lanfirst_core::kad::{Body, Message, Version};
+use lanfirst_core::link::{Aead, Ciphers, Claim, Connection, Frame, Hello, Identity};
 use lanfirst_core::node::{
-    Action, Config, ConnId, Content, Event, Fetch, Limits, Listener, Node, OriginFault, Prepared, Probe, Swarm,
-    TransferId, Transmit, Wanted, Write,
+    Action, Answer, Config, ConnId, Content, Event, Fetch, Held, Inquiry, InquiryId, Limits, Listener, Node,
+    OriginFault, Prepared, Probe, Swarm, TransferId, Transmit, Wanted, Write,
 };
 use lanfirst_core::torrent::InfoBuilder;
 use lanfirst_core::{GroupKeys, Id, Instant, Layout};
+
+use crate::sim::Clear;
 
 const LENGTH: u64 = 100;
 const RIGHT: [u8; 20] = [1; 20];
@@ -28,10 +31,12 @@ struct Harness<'a> {
     layout: Layout,
     member: ConnId,
     stranger: ConnId,
-    connection: Connection,
+    connection: Connection<Box<dyn Aead + Send>>,
     keys: GroupKeys,
     jobs: Vec<Action>,
     writes: Vec<Write>,
+    /// Ours that are open, each with whether it has had its answer.
+    inquiries: Vec<(InquiryId, bool)>,
     has_ended: bool,
 }
 
@@ -55,7 +60,17 @@ pub fn node(input: &[u8]) {
 impl<'a> Harness<'a> {
     fn new(kind: u8, input: &'a [u8]) -> Option<Self> {
         let (now, keys) = (Instant::ZERO, GroupKeys::new(&[7; 32]));
-        let mut node = Node::new(now, Identity::new([1; 32]), Config::default(), [0; 32]);
+        let (mut config, mut swarm) = (Config::default(), Swarm::default());
+        // The link target has the real cipher. Here it would only slow every frame down.
+        config.aes = Some(|_| Box::new(Clear));
+        let ciphers = Ciphers::boxed(config.aes);
+        config.resolves_names = true;
+        config.chooses_family = true;
+        config.look_ups = true;
+        if kind & 32 != 0 {
+            swarm.tracker_tiers = vec![vec!["http://a/".into(), "http://10.0.0.3/".into()], vec!["http://c/".into()]];
+        }
+        let mut node = Node::new(now, Identity::new([1; 32]), config, [0; 32]);
         let group = node.join(now, keys.clone()).ok()?;
         let info = InfoBuilder::new("f", 16).single(LENGTH, false).finish([RIGHT; 7].as_flattened());
         let torrent = Content::torrent(info).ok()?;
@@ -67,9 +82,9 @@ impl<'a> Harness<'a> {
             _ => (Wanted::Sha256 { digest: DIGEST, name: Some(name) }, Id::of_sha256(&DIGEST), file),
         };
         let mut fetch = Fetch::new(wanted);
-        (fetch.groups, fetch.origin, fetch.swarm) = (vec![group], kind < 128, Some(Swarm::default()));
+        (fetch.groups, fetch.origin, fetch.swarm) = (vec![group], kind < 128, Some(swarm.clone()));
         let transfer = match kind % 5 {
-            0 => node.share(now, torrent, Some(group), Some(Swarm::default())),
+            0 => node.share(now, torrent, Some(group), Some(swarm)),
             _ => node.fetch(now, fetch),
         };
 
@@ -77,7 +92,7 @@ impl<'a> Harness<'a> {
         let member = node.handle_accept(now, Listener::Link, local, remote)?;
         let stranger = node.handle_accept(now, Listener::BitTorrent, local, remote).unwrap_or(member);
         let (identity, hello) = (Identity::new([2; 32]), Hello::new(1, 1));
-        let mut connection = Connection::initiator(&identity, &keys, hello, [3; 32], Ciphers::PORTABLE);
+        let mut connection = Connection::initiator(&identity, &keys, hello, [3; 32], ciphers);
         node.handle_stream(now, member, &mut connection.poll_handshake()?, |_, _| {});
         let mut reply = [0; BUFFER];
         let Transmit::Bytes(length) = node.poll_transmit(now, member, &mut reply)? else { return None };
@@ -98,6 +113,7 @@ impl<'a> Harness<'a> {
             keys,
             jobs,
             writes,
+            inquiries: Vec::new(),
             has_ended: false,
         };
         // The first record carries the proof, and this frame is skipped.
@@ -170,8 +186,35 @@ impl<'a> Harness<'a> {
             }
             14 => self.transmit(if choice < 128 { self.member } else { self.stranger }, choice != 7),
             15 if choice < 8 => self.node.handle_closed(self.now, if choice < 4 { self.member } else { self.stranger }),
+            15 => self.inquiry_step(choice),
             _ => {}
         }
+    }
+
+    /// Starts or ends an inquiry of ours, or has the member ask or answer one.
+    fn inquiry_step(&mut self, choice: u8) {
+        let (number, flag) = (self.byte(), choice & 8 != 0);
+        let keys = [self.content, Id([choice >> 4; 20])].into_iter().skip(usize::from(choice >> 7));
+        let says = match choice % 8 {
+            0 if flag => {
+                let started = self.node.inquire(self.now, Inquiry::new(self.keys.fingerprint(), keys));
+                return self.inquiries.extend(started.map(|inquiry| (inquiry, false)));
+            }
+            0 => return self.inquiries.pop().into_iter().for_each(|(it, _)| self.node.end_inquiry(self.now, it)),
+            1 => Says::Ask { clock: self.byte().into(), wants_body: flag, keys: keys.collect() },
+            2 => Says::No,
+            3 => Says::Wait,
+            4 => Says::Transfer,
+            5 => {
+                let length = self.byte();
+                let version = Version { content: self.content, length: length.into(), seen: 1 };
+                Says::Have { length: length.into(), sends_body: flag, version: (choice > 127).then_some(version) }
+            }
+            _ => Says::Body(self.bytes()),
+        };
+        let mut message = [0; 512];
+        let length = inquiry::Message { number: number.into(), says }.encode(&mut message).unwrap_or(0);
+        self.send(Frame::Inquiry { group: 0, message: &message[..length] });
     }
 
     /// Mostly well formed, so that the script gets somewhere.
@@ -231,6 +274,22 @@ impl<'a> Harness<'a> {
             Action::Origin { job, .. } => {
                 self.node.handle_origin_end(now, job, if choice < 230 { Ok(()) } else { Err(fault) })
             }
+            Action::Tracker { job, .. } => {
+                let body = match choice % 4 {
+                    0 => Ok(&b"d5:peersld2:ip4:seed4:porti1eed2:ip8:10.0.0.24:porti1eeee"[..]),
+                    1 => Ok(self.bytes()),
+                    _ => Err("no route"),
+                };
+                self.node.handle_tracker(now, job, body);
+            }
+            Action::LookUp { look_up, wants_body, .. } => {
+                let body = &[0; 255][..choice.into()];
+                let small = Held::Small { length: choice.into(), version: None, body: wants_body.then_some(body) };
+                self.node.handle_held(now, look_up, [Held::Nothing, Held::Shared, small][usize::from(choice % 3)]);
+            }
+            Action::Resolve { job, .. } => self.node.handle_resolved(now, job, &[[10, 0, 0, choice].into()]),
+            Action::Dial { conn, .. } if choice < 128 => self.node.handle_closed(now, conn),
+            Action::Dial { conn, address } => self.node.handle_connected(now, conn, address),
             _ => {}
         }
     }
@@ -269,10 +328,14 @@ impl<'a> Harness<'a> {
     }
 
     fn drain(&mut self) {
-        let is_job =
-            |action: &Action| !matches!(action, Action::Transmit { .. } | Action::Close { .. } | Action::Dial { .. });
+        let is_job = |action: &Action| !matches!(action, Action::Transmit { .. } | Action::Close { .. });
         self.jobs.extend(std::iter::from_fn(|| self.node.poll_action()).filter(is_job));
         while let Some(event) = self.node.poll_event() {
+            if let Event::Answered { inquiry, answer } = &event {
+                let open = self.inquiries.iter_mut().find(|(open, _)| open == inquiry);
+                assert!(open.is_some_and(|(_, has_answer)| !std::mem::replace(has_answer, true)), "a second answer");
+                assert!(!matches!(answer, Answer::Object(object) if object.bytes.len() > inquiry::MAX_OBJECT));
+            }
             if let Event::Complete { .. } | Event::Partial { .. } | Event::Failed { .. } = event {
                 assert!(!std::mem::replace(&mut self.has_ended, true), "a download ends twice");
             }

@@ -5,7 +5,7 @@ use lanfirst_core::bt::{Message, Part};
 use super::connection::{Connection, Seen};
 use super::{Error, Judgement, Probe};
 
-const STARTING: &[Message<'static>] = &[Message::HaveNone, Message::Interested];
+pub(super) const STARTING: &[Message<'static>] = &[Message::HaveNone, Message::Interested];
 
 /// Rule 1.
 pub(super) fn fast_is_off(probe: &Probe) -> Result<Judgement, Error> {
@@ -37,19 +37,19 @@ pub(super) fn fast_is_off(probe: &Probe) -> Result<Judgement, Error> {
     })
 }
 
-/// Rule 4.
-pub(super) fn unrequested_piece(probe: &Probe) -> Result<Judgement, Error> {
+/// Rule 4, on a connection that begins with `first`.
+pub(super) fn unrequested_piece(probe: &Probe, first: &[Message<'_>]) -> Result<Judgement, Error> {
     let zeros = vec![0; probe.first_block(0).length as usize];
     let piece = Message::Piece { piece: 0, begin: 0, data: Part::whole(&zeros) };
-    Ok(match closes(probe, Connection::settled(probe, true, STARTING)?, piece)? {
+    Ok(match closes(probe, Connection::settled(probe, true, first)?, piece)? {
         true => Judgement::pass("closed"),
         false => Judgement::must("stayed open"),
     })
 }
 
-/// Rule 6.
-pub(super) fn unrequested_reject(probe: &Probe) -> Result<Judgement, Error> {
-    Ok(match closes(probe, Connection::settled(probe, true, STARTING)?, Message::Reject(probe.first_block(0)))? {
+/// Rule 6, likewise.
+pub(super) fn unrequested_reject(probe: &Probe, first: &[Message<'_>]) -> Result<Judgement, Error> {
+    Ok(match closes(probe, Connection::settled(probe, true, first)?, Message::Reject(probe.first_block(0)))? {
         true => Judgement::pass("closed"),
         false => Judgement::should("stayed open"),
     })

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 use std::io::{ErrorKind, Read, Write};
-use std::net::{IpAddr, Shutdown, TcpStream};
+use std::net::{Shutdown, TcpStream};
 use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use lanfirst_core::bt::{Block, Decoder, Handshake, Message};
 
+use super::route::Party;
 use super::{Error, Probe};
 
 pub(super) const MAX_MESSAGES: usize = 20_000;
@@ -20,6 +21,8 @@ pub(super) enum Seen {
     HaveNone,
     Choke,
     Unchoke,
+    Request(Block),
+    Cancel(Block),
     Piece(Block),
     Reject(Block),
     Suggest,
@@ -53,6 +56,8 @@ impl fmt::Display for Seen {
             Self::HaveNone => "Have None",
             Self::Choke => "Choke",
             Self::Unchoke => "Unchoke",
+            Self::Request(_) => "Request",
+            Self::Cancel(_) => "Cancel",
             Self::Piece(_) => "Piece",
             Self::Reject(_) => "Reject",
             Self::Suggest => "Suggest",
@@ -64,7 +69,8 @@ impl fmt::Display for Seen {
 
 pub(super) struct Connection {
     stream: TcpStream,
-    own_address: IpAddr,
+    own_end: Party,
+    far_end: Party,
     moment: Duration,
     theirs: Handshake,
     decoder: Decoder,
@@ -76,8 +82,7 @@ pub(super) struct Connection {
 impl Connection {
     /// Connects and exchanges handshakes, with or without our Fast bit.
     pub(super) fn open(probe: &Probe, fast: bool) -> Result<Self, Error> {
-        let stream = TcpStream::connect_timeout(&probe.address, probe.patience).map_err(Error::Connect)?;
-        let own_address = stream.local_addr().map_err(Error::Connect)?.ip().to_canonical();
+        let (stream, own_end, far_end) = probe.route.dial(probe.patience)?;
         stream.set_nodelay(true).and(stream.set_write_timeout(Some(probe.patience))).map_err(Error::Connect)?;
 
         let mut peer_id = *b"-LP0100-............";
@@ -95,7 +100,7 @@ impl Connection {
             filled += read(&stream, &mut bytes[filled..], deadline).filter(|&n| n > 0).ok_or(Error::TurnedAway)?;
         };
         let (moment, decoder) = (probe.moment(), Decoder::default());
-        Ok(Self { stream, own_address, moment, theirs, decoder, seen: Vec::new(), held: 0, is_closed: false })
+        Ok(Self { stream, own_end, far_end, moment, theirs, decoder, seen: Vec::new(), held: 0, is_closed: false })
     }
 
     /// Opens a further connection and sends `first`. It must stay open for a moment, so that a later
@@ -175,8 +180,12 @@ impl Connection {
         self.theirs.fast
     }
 
-    pub(super) fn own_address(&self) -> IpAddr {
-        self.own_address
+    pub(super) fn own_end(&self) -> Party {
+        self.own_end
+    }
+
+    pub(super) fn far_end(&self) -> Party {
+        self.far_end
     }
 
     /// The start of its peer ID, where clients put their name and version.
@@ -201,6 +210,8 @@ impl Connection {
             Message::Choke => Seen::Choke,
             Message::Unchoke => Seen::Unchoke,
             Message::Piece { piece, begin, data } => Seen::Piece(Block { piece, begin, length: data.total }),
+            Message::Request(block) => Seen::Request(block),
+            Message::Cancel(block) => Seen::Cancel(block),
             Message::Reject(block) => Seen::Reject(block),
             Message::Suggest(_) => Seen::Suggest,
             Message::AllowedFast(piece) => Seen::AllowedFast(piece),

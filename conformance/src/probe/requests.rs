@@ -80,7 +80,7 @@ pub(super) fn while_choked(probe: &Probe) -> Result<Judgement, Error> {
             connection.wait(probe.patience, |connection| !connection.seen().is_empty())?;
             if connection.is_closed() { Err(Error::TurnedAway) } else { Ok(connection) }
         })?;
-        let block = probe.first_block(offers::unlikely_piece(probe, connection.own_address()));
+        let block = probe.first_block(offers::unlikely_piece(probe, connection.own_end()));
         exchange(probe, &mut connection, &[block], [])?;
         let seen = connection.seen();
         let answer = seen.iter().position(|seen| seen.answered() == Some(block));

@@ -148,6 +148,9 @@ impl World {
             Action::Prepare { job, content, layout } => {
                 let served = self.origin.file.clone();
                 let prepared = self.store(host, job).prepare(content, layout, served);
+                if self.host(host).config.pads_with_zeros {
+                    self.store(host, job).pad();
+                }
                 let delay = self.disk_delay();
                 self.later_on(host, delay, move |world| {
                     _ = world.with(host, |it, now| it.handle_prepared(now, job, prepared))
@@ -173,6 +176,7 @@ impl World {
                 self.later_on(host, delay, move |world| Objects::look_up(world, host, look_up, keys[0]));
             }
             Action::Wanted { .. } => {}
+            Action::Resolve { job, name } => self.resolve(host, job, name),
             other => panic!("the simulator did not ask for {other:?}"),
         }
     }

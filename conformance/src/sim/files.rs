@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::rc::Rc;
 
 use lanfirst_core::node::{Content, Prepared};
-use lanfirst_core::torrent::InfoBuilder;
+use lanfirst_core::torrent::{Info, InfoBuilder};
 use lanfirst_core::{Id, Layout};
 use sha1::{Digest, Sha1};
 use sha2::Sha256;
@@ -34,6 +34,21 @@ impl File {
         let mut bytes = vec![0; length];
         fastrand::Rng::with_seed(seed).fill(&mut bytes);
         Self::new(bytes, piece_length)
+    }
+
+    /// A folder of files of these lengths, each padded to the end of a piece (BEP 47).
+    pub fn padded(seed: u64, lengths: &[usize], piece_length: u32) -> Self {
+        let (mut rng, mut bytes, mut files) = (fastrand::Rng::with_seed(seed), Vec::new(), String::new());
+        for (number, &length) in lengths.iter().enumerate() {
+            let padding = length.next_multiple_of(piece_length as usize) - length;
+            files += &format!("d6:lengthi{length}e4:pathl8:{number:08}eed4:attr1:p6:lengthi{padding}ee");
+            bytes.extend(std::iter::repeat_with(|| rng.u8(..)).take(length));
+            bytes.resize(bytes.len() + padding, 0);
+        }
+        let hashes: Vec<u8> = bytes.chunks(piece_length as usize).flat_map(Sha1::digest).collect();
+        let head = format!("d5:filesl{files}e4:name6:folder12:piece lengthi{piece_length}e6:pieces{}:", hashes.len());
+        let torrent = Content::torrent([head.as_bytes(), &hashes, b"e"].concat()).expect("it is within the limits");
+        Self(Rc::new(Hashed { sha256: Sha256::digest(&bytes).into(), bytes, torrent }))
     }
 
     /// The same bytes as a private torrent (BEP 27).
@@ -110,6 +125,18 @@ impl Store {
         let expected = served.filter(|_| self.follows_origin).unwrap_or(self.expected.clone());
         *self = Self { content: Some(content), follows_origin: self.follows_origin, ..Self::empty(&expected) };
         Prepared::Empty
+    }
+
+    /// Has the pad files read as zeros from now on.
+    pub(super) fn pad(&mut self) {
+        let (expected, mut offset) = (self.expected.clone(), 0);
+        for file in expected.torrent().info().and_then(|info| Info::parse(info).ok()).into_iter().flat_map(Info::files)
+        {
+            if file.is_padding {
+                self.write(offset, &vec![0; file.length as usize]);
+            }
+            offset += file.length;
+        }
     }
 
     pub(super) fn write(&mut self, offset: u64, bytes: &[u8]) {

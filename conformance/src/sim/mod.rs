@@ -322,7 +322,8 @@ impl World {
     }
 }
 
-struct Clear;
+/// A cipher that does nothing, for runs that are not about ciphers.
+pub(crate) struct Clear;
 
 impl Aead for Clear {
     fn seal(&self, _: &[u8; 12], _: &[u8], _: &mut [u8]) -> [u8; 16] {

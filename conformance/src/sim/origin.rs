@@ -1,10 +1,11 @@
 //! The origin server, behind a line that all hosts share, and a tracker.
 
 use std::collections::BTreeMap;
+use std::net::IpAddr;
 use std::ops::Range;
 use std::time::Duration;
 
-use lanfirst_core::node::{Job, OriginFault, Probe};
+use lanfirst_core::node::{Family, Job, OriginFault, Probe};
 use lanfirst_core::{Id, Instant};
 
 use super::{File, HostId, Transfer, World};
@@ -45,6 +46,16 @@ pub struct Origin {
     pub other_trackers: BTreeMap<String, Option<Vec<u8>>>,
     /// The URLs that trackers have been asked for.
     pub announces: Vec<String>,
+    /// The address family that each of those was held to.
+    pub announce_families: Vec<Option<Family>>,
+    /// The trackers that never answer, by the start of their URL.
+    pub silent_trackers: Vec<String>,
+    /// Whether trackers can be reached over IPv6.
+    pub trackers_have_ipv6: bool,
+    /// What the name server knows.
+    pub names: BTreeMap<String, IpAddr>,
+    /// The names that it has been asked for.
+    pub resolved: Vec<String>,
     free_at: Instant,
 }
 
@@ -89,6 +100,11 @@ impl Default for Origin {
             tracker_reply: Vec::new(),
             other_trackers: BTreeMap::new(),
             announces: Vec::new(),
+            announce_families: Vec::new(),
+            silent_trackers: Vec::new(),
+            trackers_have_ipv6: false,
+            names: BTreeMap::new(),
+            resolved: Vec::new(),
             free_at: Instant::ZERO,
         }
     }
@@ -157,11 +173,25 @@ impl World {
     }
 
     pub(super) fn ask_tracker(&mut self, host: HostId, job: Job, url: String) {
+        let family = self.node(host).and_then(|node| node.family_of(job));
         self.origin.announces.push(url.clone());
+        self.origin.announce_families.push(family);
+        if self.origin.silent_trackers.iter().any(|start| url.starts_with(start)) {
+            return;
+        }
         self.later_on(host, ROUND_TRIP, move |world| {
             let other = world.origin.other_trackers.iter().find(|(start, _)| url.starts_with(*start));
             let reply = other.map_or(Some(world.origin.tracker_reply.clone()), |(_, reply)| reply.clone());
+            let reply = reply.filter(|_| family != Some(Family::V6) || world.origin.trackers_have_ipv6);
             world.with(host, |node, now| node.handle_tracker(now, job, reply.as_deref().ok_or("no route")));
+        });
+    }
+
+    pub(super) fn resolve(&mut self, host: HostId, job: Job, name: String) {
+        let address = self.origin.names.get(&name).copied();
+        self.origin.resolved.push(name);
+        self.later_on(host, ROUND_TRIP, move |world| {
+            world.with(host, |node, now| node.handle_resolved(now, job, address.as_slice()));
         });
     }
 

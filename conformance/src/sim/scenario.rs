@@ -1,5 +1,8 @@
 //! Runs with faults drawn from a seed: first the faults, then calm, in which everything must finish.
 
+mod shrink;
+mod timeline;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::Duration;
 
@@ -143,17 +146,24 @@ impl Scenario {
 
     /// Gives the run's [trace](World::trace), or what went wrong.
     pub fn run(&self) -> Result<u64, String> {
+        self.run_in(&mut self.world())
+    }
+
+    fn world(&self) -> World {
+        World::new(self.seed).without_record_ciphers()
+    }
+
+    fn run_in(&self, world: &mut World) -> Result<u64, String> {
         if self.version != FORMAT {
             return Err(format!("the scenario has format {}, and this version reads {FORMAT}", self.version));
         }
-        catch_unwind(AssertUnwindSafe(|| self.play())).map_err(|panic| match panic.downcast::<String>() {
+        catch_unwind(AssertUnwindSafe(|| self.play(world))).map_err(|panic| match panic.downcast::<String>() {
             Ok(text) => *text,
             Err(panic) => panic.downcast::<&str>().map_or("a panic", |text| *text).into(),
         })
     }
 
-    fn play(&self) -> u64 {
-        let mut world = World::new(self.seed).without_record_ciphers();
+    fn play(&self, world: &mut World) -> u64 {
         let file = File::random(self.seed, self.length, self.piece_length);
         world.faults = self.faults;
         (world.origin.file, world.origin.has_ranges) = (Some(file.clone()), self.origin_has_ranges);
@@ -170,7 +180,7 @@ impl Scenario {
         for &(pause, step) in &self.steps {
             world.run_for(Duration::from_millis(pause));
             match step {
-                Step::Start(at) => self.start(&mut world, &file, hosts[at], self.hosts[at], &mut downloads[at]),
+                Step::Start(at) => self.start(world, &file, hosts[at], self.hosts[at], &mut downloads[at]),
                 Step::Kill(at) => world.kill(hosts[at]),
                 Step::Stop(at) => _ = world.with(hosts[at], |node, now| node.stop(now)),
                 Step::Reset(at) => world.reset_a_connection(hosts[at]),
@@ -185,8 +195,8 @@ impl Scenario {
             world.with(host, |node, now| node.join(now, lanfirst_core::GroupKeys::new(&OFFICE)).is_err()) != Some(false)
         };
         for (at, &host) in hosts.iter().enumerate() {
-            if has_stopped(&mut world, host) {
-                self.start(&mut world, &file, host, self.hosts[at], &mut downloads[at]);
+            if has_stopped(world, host) {
+                self.start(world, &file, host, self.hosts[at], &mut downloads[at]);
             }
         }
         // A download that the faults have worn out may end, and must then finish when it is run again.
@@ -199,7 +209,7 @@ impl Scenario {
             for (at, &host) in hosts.iter().enumerate() {
                 if let Some(download) = downloads[at].filter(|download| !world.is_complete(*download)) {
                     assert!(!is_rerun, "{host:?} ends in calm as {:?}", world.outcome(download));
-                    self.start(&mut world, &file, host, self.hosts[at], &mut downloads[at]);
+                    self.start(world, &file, host, self.hosts[at], &mut downloads[at]);
                 }
             }
         }

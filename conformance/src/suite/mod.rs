@@ -23,13 +23,14 @@ use serde::Deserialize;
 pub use vector::{Level, Outcome, Vector, admits_unsupported};
 
 /// The version of the suite. A vector's ID keeps its meaning from one version to the next.
-pub const VERSION: u32 = 1;
+pub const VERSION: u32 = 2;
 
 macro_rules! embed {
     ($($name:literal),*) => { &[$(include_str!(concat!("../../vectors/", $name, ".json"))),*] };
 }
 
-const FILES: &[&str] = embed!("bittorrent", "bep6", "i2p", "peer", "ids", "url", "announce", "link", "frames", "rpc");
+const FILES: &[&str] =
+    embed!("bittorrent", "bep6", "i2p", "peer", "ids", "url", "announce", "link", "frames", "rpc", "node", "tokens");
 
 /// An implementation under test.
 pub trait Subject {
@@ -72,7 +73,7 @@ pub fn vectors() -> &'static [Vector] {
 }
 
 /// The start of a subject's text, made safe for a terminal.
-fn excerpt(text: &str) -> String {
+pub(crate) fn excerpt(text: &str) -> String {
     const LONGEST: usize = 400;
     let mut shown = String::new();
     for c in text.chars().take(LONGEST) {

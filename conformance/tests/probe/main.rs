@@ -1,14 +1,17 @@
-//! The live probe against mock seeds. These use real sockets and time, so the seeds run side by side.
+//! The live probe against mock clients. These use real sockets and time, so the clients run side by side.
 
+mod bridge;
+mod downloader;
+mod downloaders;
 mod seed;
 
-use std::net::TcpListener;
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Command, Output};
 use std::time::Duration;
-use std::{fs, thread};
+use std::{fs, io, thread};
 
-use lanfirst_conformance::probe::{Derivation, Error, Level, Probe, Report, Verdict};
+use lanfirst_conformance::probe::{Derivation, Error, I2pSession, Level, Probe, Report, Verdict};
 use lanfirst_core::Id;
 use lanfirst_core::torrent::Torrent;
 use seed::Quirk;
@@ -20,6 +23,14 @@ const PATIENCE: Duration = Duration::from_secs(2);
 
 /// A quirk, the derivation to find, and the rules that do not pass.
 type Case<'a> = (Quirk, Derivation, &'a [(u8, Verdict)]);
+
+/// Serves one connection at a time, until the tests end.
+fn listen(mut serve: impl FnMut(TcpStream) -> io::Result<()> + Send + 'static) -> SocketAddr {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = listener.local_addr().unwrap();
+    thread::spawn(move || listener.incoming().flatten().for_each(|stream| _ = serve(stream)));
+    address
+}
 
 fn probe(quirk: Quirk) -> Result<Report, Error> {
     let bytes = seed::torrent();
@@ -76,6 +87,41 @@ fn each_seed_fails_just_the_rules_that_it_breaks() {
         (Quirk::OffersFrom([0; 4]), ZeroBytes, &[(11, SHOULD)]),
         (Quirk::OffersFrom([80, 4, 4, 0]), Unknown, &[(11, UNSEEN)]),
     ]);
+}
+
+#[test]
+fn on_i2p_the_set_must_come_from_our_destination_hash() {
+    let [[a, b, c, d, ..], [e, f, g, h, ..]] = [bridge::PROBE, bridge::CLIENT].map(|who| bridge::hash(who).0);
+    let cases = [
+        ([a, b, c, d], Derivation::DestinationHash),
+        ([a, b, c, 0], Derivation::MaskedHash),
+        ([0; 4], Derivation::ZeroBytes),
+        ([e, f, g, h], Derivation::Unknown),
+    ];
+    thread::scope(|scope| {
+        for (bytes, derivation) in cases {
+            scope.spawn(move || {
+                let torrent = seed::torrent();
+                let info = Torrent::parse(&torrent).unwrap().info();
+                let address = bridge::start(move |stream| seed::serve(Quirk::OffersFrom(bytes), stream));
+                let (session, name) = (I2pSession::open(address, &[]).unwrap(), bridge::hash(bridge::CLIENT));
+                let probe = Probe::over_i2p(session, &name.to_string(), info.info_hash(), info.layout());
+                let report = probe.patience(PATIENCE).run().unwrap();
+                let others = report.rules.iter().filter(|it| it.verdict != Verdict::Pass);
+                let found: Vec<_> = others.map(|it| (it.rule, it.verdict)).collect();
+                let expected = if derivation == Derivation::DestinationHash { vec![] } else { vec![(11, SHOULD)] };
+                assert_eq!((report.allowed_fast, found), (derivation, expected), "{report}");
+            });
+        }
+    });
+}
+
+#[test]
+fn the_bridges_reason_is_given() {
+    let layout = Torrent::parse(&seed::torrent()).unwrap().info().layout();
+    let session = I2pSession::open(bridge::start(|_| Ok(())), &[]).unwrap();
+    let error = Probe::over_i2p(session, "unknown.i2p", Id([1; 20]), layout).run().unwrap_err();
+    assert_eq!(error.to_string(), "the SAM bridge answered KEY_NOT_FOUND");
 }
 
 #[test]

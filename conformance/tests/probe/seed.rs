@@ -1,8 +1,7 @@
 //! A small seed on the loopback address, with at most one quirk. It does not use the core's `Peer`.
 
 use std::io::{self, Read, Write};
-use std::net::{SocketAddr, TcpListener, TcpStream};
-use std::thread;
+use std::net::{SocketAddr, TcpStream};
 
 use lanfirst_core::bt::{AllowedFast, Block, Decoder, FastSeed, Handshake, Message, Part};
 use lanfirst_core::torrent::{self, InfoBuilder, Torrent};
@@ -46,16 +45,15 @@ pub fn torrent() -> Vec<u8> {
     torrent::encode(&info, &[], &[])
 }
 
-/// Serves one connection at a time, until the tests end.
 pub fn start(quirk: Quirk) -> SocketAddr {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let address = listener.local_addr().unwrap();
-    let step = if quirk == Quirk::TurnsEverySecondAway { 2 } else { 1 };
-    thread::spawn(move || listener.incoming().flatten().step_by(step).for_each(|stream| _ = serve(quirk, stream)));
-    address
+    let mut turns_away = true;
+    crate::listen(move |stream| {
+        turns_away = !turns_away && quirk == Quirk::TurnsEverySecondAway;
+        if turns_away { Ok(()) } else { serve(quirk, stream) }
+    })
 }
 
-fn serve(quirk: Quirk, mut stream: TcpStream) -> io::Result<()> {
+pub fn serve(quirk: Quirk, mut stream: TcpStream) -> io::Result<()> {
     let mut buffer = [0; 1 << 16];
     stream.read_exact(&mut buffer[..Handshake::SIZE])?;
     let theirs = Handshake::decode(&buffer).unwrap().unwrap();

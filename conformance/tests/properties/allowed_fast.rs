@@ -48,3 +48,9 @@ proptest! {
         prop_assert_eq!(accepts(FastCheck::Strict), is_in(seed));
     }
 }
+
+#[test]
+fn even_with_no_check_an_offer_must_be_of_a_piece() {
+    let is_kept = |piece| FastCheck::Off.accepts(FastSeed([1; 4]), &Id([2; 20]), 5, piece);
+    assert_eq!([4, 5].map(is_kept), [true, false]);
+}

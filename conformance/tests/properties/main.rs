@@ -6,6 +6,7 @@ mod allowed_fast;
 mod announce;
 mod codecs;
 mod corpora;
+mod kad_cases;
 mod lookup;
 mod peer;
 mod peer_cases;

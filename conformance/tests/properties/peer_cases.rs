@@ -135,3 +135,61 @@ fn p5_the_excess_of_two_thousand_requests_is_rejected() {
     end.assert_sent((8..2000).map(block).map(Message::Reject));
     assert_eq!(end.peer.uploads(), (0..8).map(block).collect::<Vec<_>>());
 }
+
+#[test]
+fn interest_is_told_when_it_changes_and_the_peers_is_kept() {
+    let mut end = End::new(true);
+    for interested in [false, true, true, false] {
+        end.peer.set_interested(interested, into(&mut end.sent));
+    }
+    end.assert_sent([Message::Interested, Message::NotInterested]);
+    for (message, is_interested) in [(Message::Interested, true), (Message::NotInterested, false)] {
+        end.receive(message).unwrap();
+        assert_eq!(end.peer.is_peer_interested(), is_interested);
+    }
+}
+
+/// An end that has heard nothing yet, and does not know the layout.
+fn before_metadata(change: impl FnOnce(&mut PeerConfig)) -> End {
+    let mut config = PeerConfig::new(true, None);
+    change(&mut config);
+    End { peer: Peer::new(config, &[], |_| {}), sent: Vec::new() }
+}
+
+#[test]
+fn the_metadata_ends_the_offers_and_the_haves_that_lie_past_it() {
+    let mut end = before_metadata(|_| {});
+    assert!(!end.peer.is_opened());
+    for message in [Message::HaveNone, Message::AllowedFast(4), Message::AllowedFast(5), Message::AllowedFast(6)] {
+        end.receive(message).unwrap();
+    }
+    assert!(end.peer.is_opened());
+    end.peer.set_layout(Layout::new(5, 1).unwrap());
+    assert_eq!(end.peer.allowed(), [4]);
+    assert_eq!(end.receive(Message::Have(5)), Err(Violation::PieceIndex));
+}
+
+#[test]
+fn before_the_metadata_a_bitfield_may_be_that_of_the_largest_torrent() {
+    let largest = Layout::MAX_PIECES / 8;
+    for (total, is_taken) in [(1, true), (largest, true), (largest + 1, false)] {
+        let part = Part { total, offset: 0, bytes: &[0] };
+        assert_eq!(before_metadata(|_| {}).receive(Message::Bitfield(part)).is_ok(), is_taken, "{total}");
+    }
+}
+
+#[test]
+fn a_bitfield_may_come_in_parts_and_come_again_only_if_that_is_allowed() {
+    for late_bitfields in [false, true] {
+        let mut end = before_metadata(|config| config.late_bitfields = late_bitfields);
+        for offset in [0, 1] {
+            end.receive(Message::Bitfield(Part { total: 2, offset, bytes: &[0xff] })).unwrap();
+        }
+        assert!(!end.peer.is_starting());
+        let again = end.receive(Message::Bitfield(Part::whole(&[0xff, 0]))).err();
+        assert_eq!(
+            (again, end.peer.is_starting()),
+            if late_bitfields { (None, true) } else { (Some(Violation::LateBitfield), false) }
+        );
+    }
+}

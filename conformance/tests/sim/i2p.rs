@@ -4,11 +4,11 @@ use std::mem::take;
 
 use data_encoding::BASE64;
 use lanfirst_conformance::sim::{File, HostId, Socket, Transfer, World};
-use lanfirst_core::GroupKeys;
 use lanfirst_core::bt::Message::*;
 use lanfirst_core::bt::{AllowedFast, FastSeed};
 use lanfirst_core::i2p::DestinationHash;
 use lanfirst_core::node::{Error, Event, Fetch, I2p, Swarm, Wanted};
+use lanfirst_core::{GroupKeys, Instant};
 
 use crate::puppet::{BLOCK, Puppet};
 use crate::secs;
@@ -35,6 +35,9 @@ struct Bridge {
     sockets: Vec<Socket>,
     accepting: Option<Socket>,
     commands: Vec<String>,
+    /// Until then, a new session gets no answer.
+    busy_until: Instant,
+    building: Option<Socket>,
 }
 
 impl Bridge {
@@ -44,7 +47,8 @@ impl Bridge {
         let address = (world.address(host).ip(), SAM_PORT).into();
         world.configure(node, |host| host.config.i2p = Some(I2p::new(address)));
         world.start(node);
-        Self { host, node, sockets: Vec::new(), accepting: None, commands: Vec::new() }
+        let (sockets, accepting, commands, building) = Default::default();
+        Self { host, node, sockets, accepting, commands, busy_until: Instant::ZERO, building }
     }
 
     /// Answers commands for up to `seconds`, or until the node has opened a stream.
@@ -52,13 +56,23 @@ impl Bridge {
         for _ in 0..seconds * 100 {
             world.run_for(secs(0.01));
             self.sockets.extend(std::iter::from_fn(|| world.accept(self.host, SAM_PORT)));
+            if let Some(socket) = self.building.take_if(|_| world.now() >= self.busy_until) {
+                let key = base64(&[destination(OURS), vec![9; 288]].concat());
+                world.send(socket, format!("SESSION STATUS RESULT=OK DESTINATION={key}\n").into_bytes());
+            }
             for socket in self.sockets.clone() {
                 let line = String::from_utf8(world.receive(socket).unwrap_or_default()).unwrap();
                 let reply = match line.split(' ').take(2).collect::<Vec<_>>()[..] {
                     ["HELLO", _] => "HELLO REPLY RESULT=OK VERSION=3.1".into(),
                     ["SESSION", _] => {
-                        let key = base64(&[destination(OURS), vec![9; 288]].concat());
-                        format!("SESSION STATUS RESULT=OK DESTINATION={key}")
+                        self.building = Some(socket);
+                        self.commands.push(line);
+                        continue;
+                    }
+                    _ if line.contains("unknown.i2p") => {
+                        let refusal = "STREAM STATUS RESULT=INVALID_KEY MESSAGE=\"no such host\"\n";
+                        world.send(socket, refusal.into());
+                        continue;
                     }
                     ["NAMING", _] => format!("NAMING REPLY RESULT=OK NAME=x VALUE={}", base64(&destination(THEIRS))),
                     ["STREAM", _] => "STREAM STATUS RESULT=OK".into(),
@@ -83,6 +97,16 @@ impl Bridge {
         change(&mut swarm);
         fetch.swarm = Some(swarm);
         world.fetch(self.node, file, fetch)
+    }
+
+    /// Takes the next announce, answers it with no peers, and gives its request.
+    fn announce(&mut self, world: &mut World) -> String {
+        let socket = self.run(world, 5).expect("the node dials its tracker");
+        world.run_for(secs(2.0));
+        let request = String::from_utf8(world.receive(socket).expect("the stream stays open")).unwrap();
+        world.send(socket, b"HTTP/1.0 200 OK\r\nContent-Length: 2\r\n\r\nde".into());
+        world.run_for(secs(0.01));
+        request
     }
 
     fn seed(&mut self, world: &mut World, file: &File) -> Puppet {
@@ -187,4 +211,77 @@ fn with_no_source_it_ends_within_five_minutes() {
     let bridge = Bridge::new(&mut world);
     let download = bridge.fetch(&mut world, &file, |_| {});
     assert!((240.0..300.0).contains(&crate::fail(&mut world, download).2));
+}
+
+#[test]
+fn the_bridge_is_given_each_name_as_it_is() {
+    let (whole, b32) = (base64(&destination(THEIRS)), hash(THEIRS).to_string());
+    for (host, given) in [
+        (format!("{whole}.i2p"), &whole[..]),
+        (whole.clone(), &whole),
+        (b32.to_uppercase(), &b32),
+        ("Tracker.i2p".into(), "tracker.i2p"),
+    ] {
+        let (mut world, file) = (World::new(6), File::random(1, BLOCK as usize, BLOCK));
+        let mut bridge = Bridge::new(&mut world);
+        bridge.fetch(&mut world, &file, |swarm| swarm.trackers = vec![format!("http://{host}/a")]);
+        assert!(bridge.announce(&mut world).contains("event=started"));
+        let sent = |text: &str| bridge.commands.iter().any(|line| line.contains(text));
+        assert!(sent(&format!(" DESTINATION={given} ")) && !sent("NAMING"), "{:?}", bridge.commands);
+        assert!(sent(" inbound.quantity=3 outbound.quantity=3"));
+    }
+}
+
+#[test]
+fn the_bridges_reason_for_an_unknown_tracker_is_reported() {
+    let (mut world, file) = (World::new(7), File::random(1, BLOCK as usize, BLOCK));
+    let mut bridge = Bridge::new(&mut world);
+    let transfer = bridge.fetch(&mut world, &file, |swarm| swarm.trackers = vec!["http://unknown.i2p/a".into()]).id;
+    bridge.run(&mut world, 1);
+    let reason = "the SAM bridge answered INVALID_KEY: no such host".into();
+    assert_eq!(world.events(bridge.node).last(), Some(&Event::TrackerFailed { transfer, reason }));
+}
+
+#[test]
+fn the_session_outlives_a_stop_until_the_tracker_is_told_or_has_had_its_time() {
+    for answers in [true, false] {
+        let (mut world, file) = (World::new(8), File::random(1, BLOCK as usize, BLOCK));
+        let mut bridge = Bridge::new(&mut world);
+        bridge.fetch(&mut world, &file, |swarm| swarm.trackers = vec!["http://tracker.i2p/a".into()]);
+        bridge.announce(&mut world);
+        let (node, session) = (bridge.node, bridge.sockets[0]);
+        let has_stopped = |world: &World| world.events(node).any(|event| *event == Event::Stopped);
+        world.with(node, |node, now| node.stop(now));
+        if answers {
+            assert!(bridge.announce(&mut world).contains("event=stopped"));
+        } else {
+            assert!(!world.run_until(secs(9.9), has_stopped) && world.receive(session).is_some());
+        }
+        world.run_for(secs(0.2));
+        assert!(has_stopped(&world) && world.receive(session).is_none());
+    }
+}
+
+#[test]
+fn a_session_that_takes_five_minutes_is_waited_for() {
+    let (mut world, file) = (World::new(9), File::random(1, BLOCK as usize, BLOCK));
+    let mut bridge = Bridge::new(&mut world);
+    bridge.busy_until = world.now() + secs(300.0);
+    let download = bridge.fetch(&mut world, &file, |swarm| swarm.i2p_peers = vec![hash(THEIRS).to_string()]);
+    bridge.run(&mut world, 299);
+    assert_eq!(world.outcome(download), None);
+    let puppet = bridge.seed(&mut world, &file);
+    puppet.serve(&mut world, &file, puppet.requests[0]);
+    crate::finish(&mut world, &[download]);
+    assert_eq!(bridge.commands.iter().filter(|line| line.starts_with("SESSION")).count(), 1);
+}
+
+#[test]
+fn a_session_that_is_never_built_is_not_waited_for_without_end() {
+    let (mut world, file) = (World::new(10), File::random(1, BLOCK as usize, BLOCK));
+    let mut bridge = Bridge::new(&mut world);
+    bridge.busy_until = world.now() + secs(9999.0);
+    let download = bridge.fetch(&mut world, &file, |_| {});
+    bridge.run(&mut world, 900);
+    assert!(matches!(world.outcome(download), Some((_, Event::Failed { .. }))));
 }

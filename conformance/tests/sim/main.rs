@@ -10,6 +10,7 @@ mod origin;
 mod privacy;
 mod puppet;
 mod scale;
+mod swarms;
 mod tls;
 mod transfer;
 mod wire;

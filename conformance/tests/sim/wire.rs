@@ -337,7 +337,12 @@ fn nodes_meet_by_address_by_tracker_and_by_local_discovery_and_not_otherwise() {
         assert!(finish(&mut world, &[download]) < 0.5);
         world.run_for(secs(1.0));
         world.with(host, |node, now| node.stop(now));
-        let events: Vec<_> = world.origin.announces.iter().map(|url| url.rsplit('=').next().unwrap()).collect();
+        let events: Vec<_> = world
+            .origin
+            .announces
+            .iter()
+            .map(|url| url.split("event=").nth(1).unwrap().split('&').next().unwrap())
+            .collect();
         assert_eq!(events, if way == 1 { vec!["started", "completed", "stopped"] } else { vec![] });
     }
 }

@@ -458,3 +458,24 @@ fn without((count, bytes): (u32, u64), block: Block) -> (u32, u64) {
 fn count_bits(bytes: &[u8]) -> u32 {
     bytes.iter().fold(0, |sum, byte| sum.saturating_add(byte.count_ones()))
 }
+
+#[cfg(all(test, feature = "alloc"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_totals_follow_the_requests() {
+        let mut peer = Peer::<8, 0>::new(PeerConfig::new(true, None), &[], |_| {});
+        let block = |piece| Block { piece, begin: 0, length: 10 * piece };
+        let receive = |peer: &mut Peer<8, 0>, message| _ = peer.handle_message(message, |_| false, |_| {}).unwrap();
+        receive(&mut peer, Message::HaveAll);
+        receive(&mut peer, Message::Unchoke);
+        assert!((1..=4).all(|piece| peer.request(block(piece), |_| {})));
+        assert_eq!(peer.requested(), (4, 100));
+        peer.cancel(|block| block.piece == 1, |_| {});
+        receive(&mut peer, Message::Reject(block(1)));
+        assert_eq!(peer.requested(), (3, 90));
+        receive(&mut peer, Message::Reject(block(3)));
+        assert_eq!(peer.requested(), (2, 60));
+    }
+}

@@ -22,6 +22,7 @@ pub const MAX_PEERS: usize = 200;
 pub const MAX_RESPONSE: usize = 256 << 10;
 
 const MAX_HEAD: usize = 16 << 10;
+const MAX_NAME: usize = 253;
 const MAX_REASON: usize = 200;
 // No tracker may make us hammer it, or fall silent for good.
 const MIN_INTERVAL_SECS: i64 = 30;
@@ -78,6 +79,8 @@ pub struct Reply {
     pub interval: Duration,
     /// Peers on IP. Empty for an I2P tracker.
     pub peers: Vec<SocketAddr>,
+    /// Peers on IP that are given by host name, each with its port.
+    pub named_peers: Vec<(String, u16)>,
     /// Peers on I2P. Empty for any other tracker.
     pub i2p_peers: Vec<DestinationHash>,
 }
@@ -141,7 +144,7 @@ impl Announce<'_> {
 impl Reply {
     /// Reads a response's body. Only `i2p` tells a compact list of hashes from one of addresses.
     ///
-    /// Peers that are malformed, or given by host name, are skipped.
+    /// Peers that are malformed are skipped.
     pub fn parse(body: &[u8], i2p: bool) -> Result<Self, Error> {
         if body.len() > MAX_RESPONSE {
             return Err(Error::TooLarge);
@@ -160,13 +163,14 @@ impl Reply {
             .unwrap_or(DEFAULT_INTERVAL_SECS)
             .max(seconds("min interval").unwrap_or(0))
             .clamp(MIN_INTERVAL_SECS, MAX_INTERVAL_SECS);
-        let (mut peers, mut i2p_peers) = (Vec::new(), Vec::new());
+        let (mut peers, mut named_peers, mut i2p_peers) = (Vec::new(), Vec::new(), Vec::new());
         if i2p {
             i2p_peers.extend(destinations(reply).take(MAX_PEERS));
         } else {
             peers.extend(addresses(reply).take(MAX_PEERS));
+            named_peers.extend(names(reply).take(MAX_PEERS - peers.len()));
         }
-        Ok(Self { interval: Duration::from_secs(interval.unsigned_abs()), peers, i2p_peers })
+        Ok(Self { interval: Duration::from_secs(interval.unsigned_abs()), peers, named_peers, i2p_peers })
     }
 }
 
@@ -260,6 +264,18 @@ fn addresses(reply: Value<'_>) -> impl Iterator<Item = SocketAddr> {
     v4.chain(listed)
         .chain(v6)
         .filter(|peer| peer.port() != 0 && !peer.ip().is_unspecified() && !peer.ip().is_multicast())
+}
+
+/// A name on I2P or Tor must never reach a name server.
+fn names(reply: Value<'_>) -> impl Iterator<Item = (String, u16)> {
+    listed(reply).filter_map(|peer| {
+        let name = peer.get("ip")?.text().filter(|name| name.len() <= MAX_NAME)?.to_ascii_lowercase();
+        let port = peer.get("port")?.int()?.try_into().ok().filter(|port| *port != 0)?;
+        let top = name.trim_end_matches('.').rsplit('.').next()?;
+        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+        let is_name = top.starts_with(|c: char| c.is_ascii_alphabetic()) && !["i2p", "onion"].contains(&top);
+        (is_plain && is_name).then_some((name, port))
+    })
 }
 
 fn destinations(reply: Value<'_>) -> impl Iterator<Item = DestinationHash> {

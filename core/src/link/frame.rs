@@ -80,6 +80,20 @@ pub struct Claim {
     pub rate: u32,
 }
 
+impl Claim {
+    /// The seniority of a claimant that has fetched so many bytes.
+    pub fn seniority_after(fetched: u64) -> u8 {
+        1 + ((fetched >> 16) + 1).ilog2() as u8
+    }
+
+    /// Whether this is the better of two claims on `content`. Seniority keeps a claimant that makes
+    /// progress from being displaced.
+    pub fn outranks(&self, other: &Self, content: Id) -> bool {
+        let rank = |it: &Self| (!it.capped, it.seniority, core::cmp::Reverse(it.node.distance(&content)));
+        rank(self) > rank(other)
+    }
+}
+
 impl<'a> Frame<'a> {
     /// Writes the frame and returns its length, or `None` if it does not fit.
     pub fn encode(&self, buffer: &mut [u8]) -> Option<usize> {

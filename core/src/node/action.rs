@@ -35,6 +35,16 @@ pub struct Job {
     pub(super) transfer: TransferId,
     pub(super) serial: u64,
     pub(super) origin: usize,
+    pub(super) family: Option<Family>,
+}
+
+/// An address family.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Family {
+    /// IPv4.
+    V4,
+    /// IPv6.
+    V6,
 }
 
 impl Job {
@@ -85,6 +95,8 @@ pub enum Action {
     /// Only with `look_ups`. A member's download is after this key, so share the object if you keep it for this
     /// group. The member will ask again.
     Wanted { group: Id, key: Id },
+    /// Look up this host name; then call `handle_resolved`. It needs [`Config::resolves_names`](super::Config::resolves_names).
+    Resolve { job: Job, name: String },
 }
 
 /// Which listening socket a connection came in on.

@@ -31,6 +31,15 @@ pub struct Config {
     /// Whether the driver keeps objects that it has not shared, and so takes the actions `LookUp` and `Wanted`.
     pub look_ups: bool,
 
+    /// The driver's storage reads a torrent's pad files as zeros, though they are never written. Blocks
+    /// that are all padding are then not fetched (BEP 47).
+    pub pads_with_zeros: bool,
+    /// The driver takes [`Action::Resolve`](super::Action::Resolve), so a tracker may give peers by name.
+    pub resolves_names: bool,
+    /// The driver heeds [`family_of`](super::Node::family_of), so a tracker with a host name can be told
+    /// over both IPv4 and IPv6 (BEP 7).
+    pub chooses_family: bool,
+
     /// The IPv4 multicast group of announcements.
     pub multicast_v4: Ipv4Addr,
     /// The IPv6 multicast group of announcements.
@@ -74,6 +83,9 @@ impl Default for Config {
             tls: Tls::Never,
             limits: Limits::default(),
             look_ups: false,
+            pads_with_zeros: false,
+            resolves_names: false,
+            chooses_family: false,
             multicast_v4: announce::GROUP_V4,
             multicast_v6: announce::GROUP_V6,
             announce_ports: announce::PORTS,

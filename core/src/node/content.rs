@@ -181,6 +181,8 @@ pub struct Swarm {
     pub i2p_peers: Vec<String>,
     /// HTTP trackers. An I2P node uses only those on I2P, and any other node only the rest.
     pub trackers: Vec<String>,
+    /// Further trackers, in the tiers of BEP 12. Each of these is used only while all before it fail.
+    pub tracker_tiers: Vec<Vec<String>>,
     /// Announce by BEP 14, and dial those who do. A private torrent never does.
     pub local_discovery: bool,
 }

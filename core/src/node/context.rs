@@ -89,7 +89,7 @@ impl Context {
     }
 
     pub fn job(&mut self, transfer: TransferId) -> Job {
-        Job { transfer, serial: self.serial(), origin: 0 }
+        Job { transfer, serial: self.serial(), origin: 0, family: None }
     }
 
     pub fn random(&mut self) -> u64 {

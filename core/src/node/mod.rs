@@ -28,7 +28,7 @@ mod transfers;
 mod tests;
 
 pub use action::{
-    Action, ConnId, Interface, Job, Listener, OriginFault, Prepared, Probe, Read, TransferId, Transmit, Write,
+    Action, ConnId, Family, Interface, Job, Listener, OriginFault, Prepared, Probe, Read, TransferId, Transmit, Write,
 };
 pub use config::{Config, I2p, Limits, MakeAes, Tls};
 pub use content::{Content, Demand, Fetch, Progress, Swarm, Wanted};

@@ -67,6 +67,8 @@ pub enum Notice {
 
     /// A connection of a swarm has closed. One to an I2P tracker leaves the body of its response.
     StrangerLost { conn: ConnId, transfer: TransferId, was_open: bool, body: Result<Vec<u8>, String> },
+    /// The router is still building the I2P session.
+    I2pBuilding,
     /// The I2P session is up.
     I2pReady,
 }

@@ -36,6 +36,8 @@ pub enum Timer {
     Bridge,
     /// A torrent announces itself or dials.
     Swarm(TransferId),
+    /// The last announces of a torrent have had their time.
+    Farewell,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

@@ -24,13 +24,18 @@ impl<'a> Torrent<'a> {
 
     /// The trackers' URLs: every tier of BEP 12's list in order, or else the single `announce`.
     pub fn trackers(self) -> impl Iterator<Item = &'a str> {
+        self.tracker_tiers().flatten()
+    }
+
+    /// The same trackers, tier by tier.
+    pub fn tracker_tiers(self) -> impl Iterator<Item = impl Iterator<Item = &'a str>> {
         let tiers = self.root.get("announce-list").and_then(Value::list);
-        let mut listed = tiers.into_iter().flatten().flat_map(urls).peekable();
+        let mut listed = tiers.into_iter().flatten().filter(|tier| urls(*tier).next().is_some()).peekable();
         let single = match listed.peek() {
             Some(_) => None,
             None => self.root.get("announce"),
         };
-        listed.chain(single.into_iter().flat_map(urls))
+        listed.chain(single).map(urls)
     }
 
     /// The web seeds' URLs (BEP 19).

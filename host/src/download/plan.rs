@@ -201,6 +201,11 @@ impl Plan {
         let web_seeds: Vec<String> = torrent.web_seeds().take(MAX_HINTS).map(Into::into).collect();
         let trackers: Vec<String> = torrent.trackers().take(MAX_HINTS).map(Into::into).collect();
         self.find_sources(host, get, &web_seeds, &trackers, &[])?;
+        if let Some(swarm) = self.fetch.swarm.as_mut().filter(|swarm| !swarm.trackers.is_empty()) {
+            let tiers = torrent.tracker_tiers().take(MAX_HINTS);
+            swarm.tracker_tiers = tiers.map(|tier| tier.take(MAX_HINTS).map(Into::into).collect()).collect();
+            swarm.trackers.clear();
+        }
         if torrent.info().is_private() && self.fetch.swarm.is_none() && self.web_seeds.is_empty() {
             Err(bad_argument("a private torrent is never traded in a group; turn on --bittorrent"))
         } else if !self.has_peers() && self.web_seeds.is_empty() {

@@ -40,9 +40,13 @@ impl Lifecycle {
         self.changed.until(|| self.is_stopping().then_some(())).await;
     }
 
+    pub(crate) fn has_node_stopped(&self) -> bool {
+        self.has_node_stopped.load(SeqCst)
+    }
+
     /// Whether the node has stopped, and nothing is [`Busy`].
     pub(crate) fn has_ended(&self) -> bool {
-        self.has_node_stopped.load(SeqCst) && self.busy.load(SeqCst) == 0
+        self.has_node_stopped() && self.busy.load(SeqCst) == 0
     }
 
     pub(crate) async fn ended(&self) {

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant as SystemInstant};
 use async_channel::{Receiver, Sender};
 use lanfirst_core::invite::Invite;
 use lanfirst_core::node::{
-    Action, Answer, ConnId, Content, Error, Event, Fetch, Inquiry, InquiryId, Job, Listener, Node, Prepared, Read,
-    Swarm, TransferId, Transmit, Write,
+    Action, Answer, ConnId, Content, Error, Event, Family, Fetch, Inquiry, InquiryId, Job, Listener, Node, Prepared,
+    Read, Swarm, TransferId, Transmit, Write,
 };
 use lanfirst_core::{GroupKeys, Id, Instant};
 
@@ -81,7 +81,8 @@ pub(crate) enum Command {
         is_tls: bool,
     },
     /// It may be our goodbye, which a stop must give a moment.
-    Tracker(Job, String, Busy),
+    Tracker(Job, String, Option<Family>, Busy),
+    Resolve(Job, String),
 }
 
 /// Content that a connection must read before it can send.
@@ -354,7 +355,10 @@ impl Engine {
                 let is_tls = matches!(action, Action::DialTls { .. });
                 command(Command::Dial { connection: locked.connections.add(conn), address, is_tls });
             }
-            Action::Tracker { job, url } => command(Command::Tracker(job, url, self.lifecycle.busy())),
+            Action::Tracker { job, url } => {
+                command(Command::Tracker(job, url, locked.node.family_of(job), self.lifecycle.busy()))
+            }
+            Action::Resolve { job, name } => command(Command::Resolve(job, name)),
             Action::Verify { job, piece, range } => match locked.transfers.storage(job.transfer()) {
                 Some(storage) => self.verify(storage, job, piece, range),
                 None => _ = locked.node.handle_verified(now, job, piece, None),

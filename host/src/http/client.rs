@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use lanfirst_core::node::Family;
 use lanfirst_core::origin::{Head, Hop, Url, basic_credentials, is_local};
 use url::{Host, Position};
 
@@ -50,7 +51,9 @@ pub(crate) struct Client {
     pub(super) environment: Environment,
     workers: Workers,
     pool: Arc<Pool>,
-    tls: Tls,
+    tls: Arc<Tls>,
+    /// The one address family in which it connects, if it is held to one.
+    family: Option<Family>,
     refuses_local: bool,
     /// How far the addresses of a host are rotated before they are tried.
     rotation: AtomicUsize,
@@ -100,7 +103,7 @@ impl Clients {
         let mut environment = Environment::of_process(self.patience, self.loopback_only);
         environment.proxies = environment.proxies.on(route);
         let client = Client {
-            tls: Tls::new(route)?,
+            tls: Tls::new(route)?.into(),
             refuses_local: route.refuses_local,
             ..Client::new(environment, self.workers.clone())
         };
@@ -114,10 +117,19 @@ impl Client {
             environment,
             workers,
             pool: Arc::default(),
-            tls: Tls::default(),
+            tls: Arc::default(),
+            family: None,
             refuses_local: false,
             rotation: AtomicUsize::new(0),
         }
+    }
+
+    /// A client with connections of its own, all in one address family.
+    pub(crate) fn in_family(&self, family: Family) -> Self {
+        let mut environment = Environment::of_process(Some(self.patience()), self.environment.loopback_only);
+        environment.proxies = self.environment.proxies.clone();
+        let (tls, refuses_local) = (self.tls.clone(), self.refuses_local);
+        Self { tls, family: Some(family), refuses_local, ..Self::new(environment, self.workers.clone()) }
     }
 
     pub(crate) fn patience(&self) -> Duration {
@@ -256,6 +268,7 @@ impl Client {
     }
 
     async fn dial(&self, url: &Url, mut addresses: Vec<IpAddr>) -> Result<(Box<dyn Stream>, Vec<IpAddr>), Error> {
+        addresses.retain(|address| self.family.is_none_or(|family| address.is_ipv4() == (family == Family::V4)));
         let turn = self.rotation.load(Ordering::Relaxed) % addresses.len().max(1);
         addresses.rotate_left(turn);
         let stream = dial::connect(&addresses, port_of(url)).await.map_err(|error| Error::connecting(&error, url))?;

@@ -10,7 +10,7 @@ use super::route::Route;
 /// A variable's name and value.
 type Variable = (&'static str, String);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Proxies {
     http: Option<Variable>,
     https: Option<Variable>,

@@ -1,6 +1,6 @@
 //! Handing sockets to the runtime, following the interfaces, and carrying out the node's commands.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, ToSocketAddrs};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use async_channel::Receiver;
 use async_executor::Executor;
 use async_io::Timer;
 use futures_lite::{FutureExt, future};
-use lanfirst_core::node::{Job, Listener};
+use lanfirst_core::node::{Family, Job, Listener};
 use lanfirst_core::origin::Resource;
 use netwatcher::async_adapter::AsyncIo;
 
@@ -85,6 +85,7 @@ impl Network {
         http: Arc<http::Client>,
         tasks: Arc<Executor<'static>>,
     ) {
+        let [on_ipv4, on_ipv6] = [Family::V4, Family::V6].map(|family| Arc::new(http.in_family(family)));
         while let Ok(command) = commands.recv().await {
             match command {
                 Command::Multicast(to, datagram) => self.multicast.send(to, &datagram),
@@ -94,10 +95,12 @@ impl Network {
                         self.runtime.dial(dial);
                     }
                 }
-                Command::Tracker(job, url, busy) => {
+                Command::Tracker(job, url, family, busy) => {
+                    let http = family.map_or(&http, |family| if family == Family::V4 { &on_ipv4 } else { &on_ipv6 });
                     let asking = ask_tracker(self.engine.clone(), http.clone(), job, url);
                     tasks.spawn(async move { (asking.await, drop(busy)) }).detach();
                 }
+                Command::Resolve(job, name) => tasks.spawn(resolve(self.engine.clone(), job, name)).detach(),
             }
         }
     }
@@ -136,6 +139,12 @@ impl Network {
             }
         }
     }
+}
+
+async fn resolve(engine: Arc<Engine>, job: Job, name: String) {
+    let found = engine.workers.look_up(move || (name, 0).to_socket_addrs()).await;
+    let addresses: Vec<_> = found.into_iter().flatten().map(|address| address.ip()).collect();
+    engine.with(|node, now| node.handle_resolved(now, job, &addresses));
 }
 
 async fn ask_tracker(engine: Arc<Engine>, http: Arc<http::Client>, job: Job, url: String) {

@@ -10,7 +10,18 @@ pub(super) fn decode(input: Input<'_>) -> Answer {
 }
 
 pub(super) fn encode(input: Input<'_>) -> Answer {
-    let f = input.field("frame");
+    Ok(json!({"bytes": hex(&bytes_of(input.field("frame"))?)}))
+}
+
+pub(super) fn outranks(input: Input<'_>) -> Answer {
+    Ok(json!({"better": claim(input.field("claim"))?.outranks(&claim(input.field("other"))?, input.id("content")?)}))
+}
+
+pub(super) fn seniority(input: Input<'_>) -> Answer {
+    Ok(json!({"seniority": Claim::seniority_after(input.get("fetched")?)}))
+}
+
+pub(super) fn bytes_of(f: Input<'_>) -> Answer<Vec<u8>> {
     let tail =
         ["message", "bytes", "payload", "card"].into_iter().find_map(|key| f.bytes(key).ok()).unwrap_or_default();
     let frame = match f.text("type")? {
@@ -32,26 +43,22 @@ pub(super) fn encode(input: Input<'_>) -> Answer {
         "data" => Frame::Data { channel: f.get("channel")?, bytes: &tail },
         "vouch" => Frame::Vouch { channel: f.get("channel")?, piece: f.get("piece")?, hash: f.array("hash")? },
         "bad_piece" => Frame::BadPiece { channel: f.get("channel")?, piece: f.get("piece")? },
-        "claim" => Frame::Claim {
-            channel: f.get("channel")?,
-            claim: Claim {
-                node: f.id("node")?,
-                beat: f.get("beat")?,
-                seniority: f.get("seniority")?,
-                capped: f.get("capped")?,
-                rate: f.get("rate")?,
-            },
-        },
+        "claim" => Frame::Claim { channel: f.get("channel")?, claim: claim(f)? },
         "goodbye" => Frame::Goodbye { leaving: f.get("leaving")? },
         "custom" => Frame::Custom { kind: f.get("kind")?, group: f.get("group")?, payload: &tail },
         _ => return Err(bad("type")),
     };
     let mut buffer = vec![0; MAX_RECORD];
     let length = frame.encode(&mut buffer).ok_or_else(|| refuse("no room"))?;
-    Ok(json!({"bytes": hex(&buffer[..length])}))
+    Ok(buffer[..length].into())
 }
 
-fn describe(frame: Frame<'_>) -> Option<Value> {
+fn claim(f: Input<'_>) -> Answer<Claim> {
+    let (beat, seniority, capped, rate) = (f.get("beat")?, f.get("seniority")?, f.get("capped")?, f.get("rate")?);
+    Ok(Claim { node: f.id("node")?, beat, seniority, capped, rate })
+}
+
+pub(super) fn describe(frame: Frame<'_>) -> Option<Value> {
     Some(match frame {
         Frame::Proof { group, proof } => json!({"type": "proof", "group": group, "proof": hex(&proof)}),
         Frame::Rpc { group, message } => json!({"type": "rpc", "group": group, "message": hex(message)}),

@@ -6,8 +6,11 @@ mod frames;
 mod ids;
 mod inquiry;
 mod link;
+mod node;
 mod peer;
 mod rpc;
+mod tls;
+mod token;
 mod url;
 mod wire;
 
@@ -51,7 +54,7 @@ fn perform(request: Input<'_>) -> Answer {
         "bt.handshake.encode" => wire::encode_handshake(input),
         "bt.wire.decode" | "lanfirst.wire.decode" => wire::decode(input),
         "bt.wire.encode" => wire::encode(input),
-        "bt.extension.decode" => wire::decode_extension(input),
+        "bt.extension.decode" | "lanfirst.extension.decode" => wire::decode_extension(input),
         "bt.metadata.decode" => wire::decode_metadata(input),
         "bt.metadata.encode" => wire::encode_metadata(input),
         "i2p.destination" => ids::destination(input),
@@ -75,6 +78,17 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.rpc.encode" => rpc::encode(input),
         "lanfirst.rpc.trace" => rpc::trace(input),
         "lanfirst.table" => rpc::table(input),
+        "lanfirst.member" => node::trace(input),
+        "lanfirst.answer" => node::answer(input),
+        "lanfirst.opening" => tls::opening(input),
+        "lanfirst.ways" => tls::ways(input),
+        "lanfirst.duplicate" => node::duplicate(input),
+        "lanfirst.claims" => frames::outranks(input),
+        "lanfirst.seniority" => frames::seniority(input),
+        "lanfirst.invite.decode" => token::decode_invite(input),
+        "lanfirst.invite.encode" => token::encode_invite(input),
+        "lanfirst.magnet.decode" => token::decode_link(input),
+        "lanfirst.magnet.encode" => token::encode_link(input),
         _ => Err(Stop::Unsupported),
     }
 }

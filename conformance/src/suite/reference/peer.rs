@@ -82,7 +82,8 @@ impl Trace {
         let have: BTreeSet<u32> = input.get("have")?;
         let byte = |index: u32| (0..8).fold(0, |bits, bit| bits << 1 | u8::from(have.contains(&(index * 8 + bit))));
         let bitfield: Vec<u8> = (0..layout.pieces().div_ceil(8)).map(byte).collect();
-        let config = PeerConfig::new(fast, input.get::<bool>("metadata")?.then_some(layout));
+        let mut config = PeerConfig::new(fast, input.get::<bool>("metadata")?.then_some(layout));
+        config.late_bitfields = input.get::<Option<bool>>("late_bitfields")? == Some(true);
         let mut sent = Vec::new();
         let peer = Machine::new(config, &bitfield, record(&mut sent));
         Ok(Self { peer, decoder: Decoder::default(), layout, have, sent, received: vec![], peer_has: BTreeSet::new() })

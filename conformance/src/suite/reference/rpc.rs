@@ -7,8 +7,12 @@ use serde_json::{Value, json};
 use super::{Answer, Input, Stop, bad, hex, refuse};
 
 pub(super) fn decode(input: Input<'_>) -> Answer {
+    Ok(json!({"message": describe(&input.bytes("bytes")?)?}))
+}
+
+pub(super) fn describe(bytes: &[u8]) -> Answer {
     let reason = |error| refuse(if error == Malformed::UnknownMethod { "unknown" } else { "malformed" });
-    let message = Message::decode(&input.bytes("bytes")?).map_err(reason)?;
+    let message = Message::decode(bytes).map_err(reason)?;
     let contacts = |contacts: &[Contact]| contacts.iter().map(describe_contact).collect::<Value>();
     let mut fields = match &message.body {
         Body::Ping => json!({"type": "ping"}),
@@ -27,13 +31,17 @@ pub(super) fn decode(input: Input<'_>) -> Answer {
         _ => return Err(Stop::Unsupported),
     };
     fields["request_id"] = hex(&message.request_id.to_be_bytes()).into();
-    Ok(json!({"message": fields}))
+    Ok(fields)
 }
 
 pub(super) fn encode(input: Input<'_>) -> Answer {
+    Ok(json!({"bytes": hex(&bytes_of(input.field("message"))?)}))
+}
+
+pub(super) fn bytes_of(fields: Input<'_>) -> Answer<Vec<u8>> {
     let mut buffer = [0; MAX_MESSAGE];
-    let length = message(input.field("message"))?.encode(&mut buffer).ok_or_else(|| refuse("no room"))?;
-    Ok(json!({"bytes": hex(&buffer[..length])}))
+    let length = message(fields)?.encode(&mut buffer).ok_or_else(|| refuse("no room"))?;
+    Ok(buffer[..length].into())
 }
 
 pub(super) fn trace(input: Input<'_>) -> Answer {

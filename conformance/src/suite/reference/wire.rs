@@ -47,7 +47,9 @@ pub(super) fn encode(input: Input<'_>) -> Answer {
 
 pub(super) fn decode_extension(input: Input<'_>) -> Answer {
     let said = ExtensionHandshake::decode(&input.bytes("bytes")?).map_err(refuse)?;
-    Ok(json!({"ut_metadata": said.metadata_id, "metadata_size": said.metadata_size, "reqq": said.queue}))
+    Ok(
+        json!({"ut_metadata": said.metadata_id, "metadata_size": said.metadata_size, "reqq": said.queue, "upload_only": said.upload_only}),
+    )
 }
 
 pub(super) fn decode_metadata(input: Input<'_>) -> Answer {

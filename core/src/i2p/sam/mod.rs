@@ -5,7 +5,8 @@
 //! | socket | then sends | events |
 //! |---|---|---|
 //! | [`Socket::session`] | `SESSION CREATE` | [`Event::Session`] |
-//! | [`Socket::connect`] | `NAMING LOOKUP`, `STREAM CONNECT` | [`Event::Stream`] |
+//! | [`Socket::connect`] | `NAMING LOOKUP` if the name hides the hash, `STREAM CONNECT` | [`Event::Stream`] |
+//! | [`Socket::connect_to_server`] | `STREAM CONNECT` | [`Event::Connected`] |
 //! | [`Socket::accept`] | `STREAM ACCEPT` | [`Event::Accepting`], [`Event::Stream`] |
 //!
 //! A session lives as long as its socket. Time-outs are the caller's: a router may take minutes to
@@ -22,7 +23,9 @@ use crate::text::unquote;
 /// The longest line in either direction. A private key takes about 900 bytes.
 pub const MAX_LINE: usize = 16 << 10;
 
-const DEFAULT_OPTIONS: [(&str, &str); 2] = [("SIGNATURE_TYPE", "7"), ("i2cp.leaseSetEncType", "4,0")];
+/// Routers differ in their default number of tunnels, and I2P advises BitTorrent clients to ask for three.
+const DEFAULT_OPTIONS: [(&str, &str); 4] =
+    [("SIGNATURE_TYPE", "7"), ("i2cp.leaseSetEncType", "4,0"), ("inbound.quantity", "3"), ("outbound.quantity", "3")];
 const RESERVED_OPTIONS: [&str; 3] = ["STYLE", "ID", "DESTINATION"];
 
 /// The state of one socket to the bridge.
@@ -65,6 +68,8 @@ pub enum Event {
         /// The far end, whoever dialled.
         peer: DestinationHash,
     },
+    /// The same, for a stream to a server.
+    Connected,
 }
 
 /// Why a [`Socket`] cannot be made or used any further. No variant holds a key.
@@ -103,7 +108,6 @@ enum State {
         next: Purpose,
     },
     Asked(Purpose),
-    Connecting(DestinationHash),
     Accepting,
     SessionOpen,
     Streaming,
@@ -112,14 +116,18 @@ enum State {
 
 enum Purpose {
     Session,
-    Connect { id: String },
+    /// With the command that follows the answer.
+    LookUp(String),
+    /// With the far end, unless it is a server.
+    Connect(Option<DestinationHash>),
     Accept,
 }
 
 impl Socket {
     /// Creates the session `id`, which must be unique on the bridge.
     ///
-    /// `options` override the defaults, an Ed25519 destination and `i2cp.leaseSetEncType=4,0`. The
+    /// `options` override the defaults, an Ed25519 destination, three tunnels each way and
+    /// `i2cp.leaseSetEncType=4,0`. The
     /// `private_key` of an earlier [`Event::Session`] keeps its destination; `None` makes a new one.
     pub fn session(id: &str, options: &[(String, String)], private_key: Option<&str>) -> Result<Self, Error> {
         let mut command = format!(
@@ -150,18 +158,32 @@ impl Socket {
         Self::new(command, Purpose::Session)
     }
 
-    /// Opens a stream from the session `id` to `name`: a `.b32.i2p` name, or one in the router's
-    /// address book.
+    /// Opens a stream from the session `id` to `name`: a `.b32.i2p` name, a destination in base64, or a
+    /// name in the router's address book.
     pub fn connect(id: &str, name: &str) -> Result<Self, Error> {
-        let id = word(id, "session ID")?.into();
-        let name = word(name, "name")?.to_ascii_lowercase();
-        Self::new(format!("NAMING LOOKUP NAME={name}"), Purpose::Connect { id })
+        let target = target(name)?;
+        let command = connect_command(id, &target)?;
+        match target.parse().or_else(|_| DestinationHash::of_base64(&target)) {
+            Ok(peer) => Self::new(command, Purpose::Connect(Some(peer))),
+            Err(_) => Self::new(format!("NAMING LOOKUP NAME={target}"), Purpose::LookUp(command)),
+        }
+    }
+
+    /// The same for a far end whose hash is not needed, such as a tracker. Nothing is looked up, so the
+    /// name may also be that of a blinded destination.
+    pub fn connect_to_server(id: &str, name: &str) -> Result<Self, Error> {
+        Self::new(connect_command(id, &target(name)?)?, Purpose::Connect(None))
     }
 
     /// Waits for one stream to the session `id`.
     pub fn accept(id: &str) -> Result<Self, Error> {
         let id = word(id, "session ID")?;
         Self::new(format!("STREAM ACCEPT ID={id} SILENT=false"), Purpose::Accept)
+    }
+
+    /// Whether the far end has answered `HELLO`, and so is a bridge.
+    pub fn is_greeted(&self) -> bool {
+        !matches!(self.state, State::Hello { .. } | State::Failed(_))
     }
 
     /// The bytes to send to the bridge, if there are any.
@@ -171,8 +193,8 @@ impl Socket {
 
     /// Takes bytes from the front of `input`, up to the end of the first line that gives an event.
     ///
-    /// Call it again with the rest, except after [`Event::Stream`]: then the rest belongs to the
-    /// stream, and no more is taken. An error is final, and every later call repeats it.
+    /// Call it again with the rest, except after [`Event::Stream`] and [`Event::Connected`]: then the
+    /// rest belongs to the stream, and no more is taken. An error is final, and every later call repeats it.
     pub fn handle_bytes(&mut self, input: &mut &[u8]) -> Result<Option<Event>, Error> {
         self.read_lines(input).inspect_err(|error| {
             self.state = State::Failed(error.clone());
@@ -239,16 +261,15 @@ impl Socket {
                 };
                 (State::SessionOpen, Some(event))
             }
-            State::Asked(Purpose::Connect { id }) => {
+            State::Asked(Purpose::LookUp(command)) => {
                 expect(line, "NAMING REPLY ")?;
-                let value = field(line, "VALUE").ok_or(Error::Unexpected)?;
-                let peer = public_part(value).map_err(Error::Destination)?;
-                self.send(&format!("STREAM CONNECT ID={id} DESTINATION={peer} SILENT=false"));
-                (State::Connecting(hash(&peer)?), None)
+                let peer = hash(field(line, "VALUE").ok_or(Error::Unexpected)?)?;
+                self.send(&command);
+                (State::Asked(Purpose::Connect(Some(peer))), None)
             }
-            State::Connecting(peer) => {
+            State::Asked(Purpose::Connect(peer)) => {
                 expect(line, "STREAM STATUS ")?;
-                (State::Streaming, Some(Event::Stream { peer }))
+                (State::Streaming, Some(peer.map_or(Event::Connected, |peer| Event::Stream { peer })))
             }
             State::Asked(Purpose::Accept) => {
                 expect(line, "STREAM STATUS ")?;
@@ -277,6 +298,7 @@ impl fmt::Debug for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Session { hash, .. } => write!(f, "Session {{ hash: {hash}, .. }}"),
+            Self::Connected => f.write_str("Connected"),
             Self::Accepting => f.write_str("Accepting"),
             Self::Stream { peer } => write!(f, "Stream {{ peer: {peer} }}"),
         }
@@ -292,6 +314,16 @@ fn word<'a>(text: &'a str, what: &'static str) -> Result<&'a str, Error> {
     } else {
         Err(Error::Argument(what))
     }
+}
+
+/// A destination in base64 keeps its case and loses its `.i2p`. Any other name is in lower case.
+fn target(name: &str) -> Result<String, Error> {
+    let name = word(name, "name")?;
+    Ok(public_part(name).unwrap_or_else(|_| name.to_ascii_lowercase()))
+}
+
+fn connect_command(id: &str, target: &str) -> Result<String, Error> {
+    Ok(format!("STREAM CONNECT ID={} DESTINATION={target} SILENT=false", word(id, "session ID")?))
 }
 
 fn hash(base64: &str) -> Result<DestinationHash, Error> {

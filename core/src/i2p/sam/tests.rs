@@ -34,7 +34,7 @@ fn a_session_publishes_only_its_destination_and_answers_pings() {
     assert_eq!(
         sent(&mut socket),
         "SESSION CREATE STYLE=STREAM ID=s DESTINATION=TRANSIENT SIGNATURE_TYPE=7 \
-         i2cp.leaseSetEncType=4 inbound.length=0\n"
+         i2cp.leaseSetEncType=4 inbound.quantity=3 outbound.quantity=3 inbound.length=0\n"
     );
     let reply = format!("SESSION STATUS RESULT=OK DESTINATION={}\n", private_key());
     let expected =
@@ -49,7 +49,7 @@ fn a_session_publishes_only_its_destination_and_answers_pings() {
 fn a_rebuilt_session_keeps_its_key_out_of_errors() {
     let key = private_key();
     let mut socket = greeted(Socket::session("s", &[], Some(&key)));
-    assert!(sent(&mut socket).ends_with(&format!("={key} i2cp.leaseSetEncType=4,0\n")));
+    assert!(sent(&mut socket).contains(&format!("={key} i2cp.leaseSetEncType=4,0 ")));
     let reply = format!("SESSION STATUS MESSAGE=\"not RESULT=OK\x1b {key}\" RESULT=INVALID_KEY\n");
     let error = feed(&mut socket, &reply).unwrap_err();
     assert_eq!(error.to_string(), "the SAM bridge answered INVALID_KEY: not RESULT=OK …");
@@ -57,14 +57,25 @@ fn a_rebuilt_session_keeps_its_key_out_of_errors() {
 }
 
 #[test]
-fn connecting_looks_the_name_up_first() {
-    let mut socket = greeted(Socket::connect("s", &NAME.to_uppercase()));
-    assert_eq!(sent(&mut socket), format!("NAMING LOOKUP NAME={NAME}\n"));
-    let peer = destination();
-    let reply = format!("NAMING REPLY RESULT=OK NAME={NAME} VALUE={peer}\n");
-    assert_eq!(feed(&mut socket, &reply), Ok(None));
-    assert_eq!(sent(&mut socket), format!("STREAM CONNECT ID=s DESTINATION={peer} SILENT=false\n"));
-    assert_eq!(feed(&mut socket, "STREAM STATUS RESULT=OK\n"), Ok(Some(stream())));
+fn the_bridge_is_given_the_name_itself() {
+    let whole = destination();
+    for (name, given) in [(NAME.to_uppercase(), NAME), (format!("{whole}.i2p"), &whole), (private_key(), &whole)] {
+        let mut socket = greeted(Socket::connect("s", &name));
+        assert_eq!(sent(&mut socket), format!("STREAM CONNECT ID=s DESTINATION={given} SILENT=false\n"));
+        assert_eq!(feed(&mut socket, "STREAM STATUS RESULT=OK\n"), Ok(Some(stream())));
+    }
+}
+
+#[test]
+fn a_name_is_looked_up_only_to_learn_a_peers_hash() {
+    let (mut peer, mut server) =
+        (greeted(Socket::connect("s", "A.i2p")), greeted(Socket::connect_to_server("s", "A.i2p")));
+    assert_eq!(sent(&mut peer), "NAMING LOOKUP NAME=a.i2p\n");
+    assert_eq!(feed(&mut peer, &format!("NAMING REPLY RESULT=OK NAME=a.i2p VALUE={}\n", destination())), Ok(None));
+    for (socket, event) in [(&mut peer, stream()), (&mut server, Event::Connected)] {
+        assert_eq!(sent(socket), "STREAM CONNECT ID=s DESTINATION=a.i2p SILENT=false\n");
+        assert_eq!(feed(socket, "STREAM STATUS RESULT=OK\n"), Ok(Some(event)));
+    }
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! The node's calls that concern transfers and inquiries, and the driver's reports on the jobs that they gave it.
 
 use alloc::vec::Vec;
+use core::net::IpAddr;
 use core::ops::Range;
 use core::time::Duration;
 
@@ -10,8 +11,8 @@ use crate::node::object::Turn;
 use crate::node::swarms::Carrier;
 use crate::node::transfers::{Download, Scope};
 use crate::node::{
-    Content, Demand, Error, Fetch, Held, Inquiry, InquiryId, Job, LookUp, OriginFault, Prepared, Probe, Progress,
-    Swarm, TransferId, Write,
+    Content, Demand, Error, Family, Fetch, Held, Inquiry, InquiryId, Job, LookUp, OriginFault, Prepared, Probe,
+    Progress, Swarm, TransferId, Write,
 };
 use crate::{Id, Instant};
 
@@ -106,6 +107,12 @@ impl Node {
         job.origin
     }
 
+    /// The one address family in which an [`Action::Tracker`](crate::node::Action::Tracker) is to reach its
+    /// host. It is always `None` without [`Config::chooses_family`](crate::node::Config::chooses_family).
+    pub fn family_of(&self, job: Job) -> Option<Family> {
+        job.family
+    }
+
     /// The ranges of the content that are not stored and verified.
     pub fn missing(&self, transfer: TransferId) -> Vec<Range<u64>> {
         self.transfers.catalog().get(transfer).map(Holding::missing).unwrap_or_default()
@@ -182,6 +189,11 @@ impl Node {
         self.step(now, |node| {
             node.swarms.handle_tracker(&mut node.cx, &mut node.strangers, job.transfer, Carrier::Driver(job), body)
         });
+    }
+
+    /// Ends an [`Action::Resolve`](crate::node::Action::Resolve) with the name's addresses, if it has any.
+    pub fn handle_resolved(&mut self, now: Instant, job: Job, addresses: &[IpAddr]) {
+        self.step(now, |node| node.swarms.handle_resolved(&mut node.cx, job, addresses));
     }
 
     fn close_inquiry(&mut self, inquiry: InquiryId) -> Option<Turn> {

@@ -98,7 +98,7 @@ impl Node {
     }
 
     /// Cancels every download, says goodbye, and closes every connection within 100 ms. Then comes
-    /// [`Event::Stopped`].
+    /// [`Event::Stopped`]. The last announces to trackers may hold that up for 1 s, and on I2P for 10 s.
     pub fn stop(&mut self, now: Instant) {
         self.step(now, |node| {
             if node.life == Life::Running {
@@ -160,7 +160,10 @@ impl Node {
         self.inquiries.advance(&mut self.cx, &mut self.links, &self.dht);
         self.answers.advance(&mut self.cx, &mut self.links, self.transfers.catalog());
         self.route_notices();
-        if self.life == Life::Stopping && self.links.iter().next().is_none() {
+        if self.life == Life::Stopping
+            && self.links.iter().next().is_none()
+            && self.swarms.finish_stopping(&mut self.cx, &mut self.strangers)
+        {
             self.life = Life::Stopped;
             self.cx.report(Event::Stopped);
         }
@@ -170,6 +173,7 @@ impl Node {
         let Self { life, cx, discovery, links, dht, inquiries, answers, strangers, swarms, transfers } = self;
         match timer {
             Timer::Socket(conn) if links.get(conn).is_some() => links.handle_timeout(cx, conn),
+            Timer::Farewell => swarms.handle_farewell_timeout(cx, strangers),
             _ if *life != Life::Running => {}
             Timer::Socket(conn) => strangers.handle_timeout(cx, conn, transfers),
             Timer::Unanswered(conn) => links.handle_unanswered(cx, conn),
@@ -268,6 +272,11 @@ impl Node {
                     Carrier::I2p(conn),
                     body.as_deref().map_err(|it| &it[..]),
                 );
+            }
+            Notice::I2pBuilding => {
+                for id in transfers.downloads() {
+                    transfers.with_download(cx, id, |download, scope| download.handle_session_building(scope));
+                }
             }
             Notice::I2pReady => swarms.handle_new_address(cx),
         }

@@ -153,7 +153,7 @@ impl Node {
                     node.discovery.handle_dial_from(&node.cx, socket.remote());
                     node.links.accept(&mut node.cx, socket);
                 }
-                Listener::BitTorrent => node.strangers.accept(socket),
+                Listener::BitTorrent => node.strangers.accept(&node.cx, socket),
             }
             Some(conn)
         })

@@ -62,8 +62,16 @@ impl Bridge {
     }
 
     /// A stream to `name`, if the session is up and the name is well formed.
-    pub fn connect(&self, name: &str) -> Option<sam::Socket> {
-        sam::Socket::connect(self.destination.as_ref().and(self.session.as_ref())?, name).ok()
+    pub fn connect(&self, name: &str, errand: &Errand) -> Option<sam::Socket> {
+        let connect = if *errand == Errand::Peer { sam::Socket::connect } else { sam::Socket::connect_to_server };
+        connect(self.destination.as_ref().and(self.session.as_ref())?, name).ok()
+    }
+
+    /// The router is still building the session. After a failure that excuses nothing, or the wait would have no end.
+    pub fn handle_building(&self, cx: &mut Context) {
+        if self.last_failure.is_none() {
+            cx.notice(Notice::I2pBuilding);
+        }
     }
 
     pub fn handle_ready(&mut self, cx: &mut Context, private_key: String, destination: String, hash: DestinationHash) {

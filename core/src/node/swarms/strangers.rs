@@ -20,8 +20,12 @@ use crate::node::{Action, ConnId, Refused, Source, TransferId, Transmit};
 use crate::{Id, Instant};
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(8);
-/// A router may take minutes to build a session's tunnels.
-const SESSION_TIMEOUT: Duration = Duration::from_secs(240);
+/// On IP and on I2P: how long a dial keeps others waiting. One that takes longer is probably to a dead peer.
+const DIAL_TURNS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(20)];
+/// A router may take minutes to build a session's tunnels, and SAM asks clients not to give up on that.
+const SESSION_TIMEOUT: Duration = Duration::from_secs(600);
+/// How often a session that is not up yet is looked at. A bridge answers `HELLO` far sooner.
+const SESSION_CHECK: Duration = Duration::from_secs(30);
 /// For finding a peer on I2P, and again for its first bytes.
 const STREAM_TIMEOUT: Duration = Duration::from_secs(90);
 const KEEP_ALIVE: Duration = Duration::from_secs(60);
@@ -40,6 +44,7 @@ pub struct Strangers {
 struct Stranger {
     socket: Socket,
     phase: Phase,
+    since: Instant,
     /// Known from the start if we dialled.
     torrent: Option<Torrent>,
 }
@@ -88,26 +93,30 @@ impl Strangers {
         self.all.values().filter(|it| matches!(it.phase, Phase::Greeting(_))).map(|stranger| &stranger.socket)
     }
 
-    /// How many connections belong to some torrent, and how many of those are not open yet.
-    pub fn count(&self) -> (usize, usize) {
+    /// How many connections belong to some torrent, and how many of those are new and not open yet.
+    pub fn count(&self, cx: &Context) -> (usize, usize) {
+        let turn = DIAL_TURNS[usize::from(self.bridge.is_some())];
         let peers = self.all.values().filter(|stranger| stranger.torrent.is_some());
-        (peers.clone().count(), peers.filter(|stranger| !stranger.is_open()).count())
+        (
+            peers.clone().count(),
+            peers.filter(|stranger| !stranger.is_open() && cx.now() - stranger.since < turn).count(),
+        )
     }
 
-    pub fn accept(&mut self, socket: Socket) {
-        self.insert(Phase::Greeting(Source::Tcp(socket.remote())), socket, None);
+    pub fn accept(&mut self, cx: &Context, socket: Socket) {
+        self.insert(cx, Phase::Greeting(Source::Tcp(socket.remote())), socket, None);
     }
 
     pub fn dial(&mut self, cx: &mut Context, address: SocketAddr, torrent: Torrent) -> ConnId {
         let conn = ConnId(cx.serial());
         let mut socket = Socket::dial(cx, conn, address, DIAL_TIMEOUT);
         socket.send(cx, &handshake(torrent, self.peer_id));
-        self.insert(Phase::Greeting(Source::Tcp(address)), socket, Some(torrent))
+        self.insert(cx, Phase::Greeting(Source::Tcp(address)), socket, Some(torrent))
     }
 
     /// Opens a stream to `name`, if the session is up and the name is well formed.
     pub fn dial_on_i2p(&mut self, cx: &mut Context, name: &str, errand: Errand, torrent: Torrent) -> Option<ConnId> {
-        let sam = self.bridge.as_ref()?.connect(name)?;
+        let sam = self.bridge.as_ref()?.connect(name, &errand)?;
         self.dial_bridge(cx, sam, errand, Some(torrent))
     }
 
@@ -121,6 +130,15 @@ impl Strangers {
     pub fn close_where(&mut self, cx: &mut Context, chosen: impl Fn(ConnId, Option<TransferId>) -> bool) {
         let all = self.all.iter().filter(|(conn, stranger)| chosen(**conn, stranger.torrent.map(|(id, _)| id)));
         all.map(|(conn, _)| *conn).collect::<Vec<_>>().into_iter().for_each(|conn| self.close(cx, conn));
+    }
+
+    /// Like `close_where`, but it spares the I2P session and the streams to trackers.
+    pub fn close_peers(&mut self, cx: &mut Context, chosen: impl Fn(ConnId, Option<TransferId>) -> bool) {
+        let is_spared = |it: &Stranger| {
+            matches!(it.phase, Phase::Bridge(_, Errand::Session | Errand::Tracker(_)) | Phase::Tracker(_))
+        };
+        let spared: Vec<_> = self.all.iter().filter(|(_, it)| is_spared(it)).map(|(conn, _)| *conn).collect();
+        self.close_where(cx, |conn, transfer| !spared.contains(&conn) && chosen(conn, transfer));
     }
 
     pub fn stop(&mut self, cx: &mut Context) {
@@ -140,8 +158,15 @@ impl Strangers {
     }
 
     pub fn handle_timeout(&mut self, cx: &mut Context, conn: ConnId, transfers: &mut Transfers) {
-        match self.all.get(&conn).map(|stranger| (&stranger.phase, stranger.torrent)) {
-            Some((&Phase::Open { heard, .. }, Some((id, _)))) if cx.now() - heard < SILENCE => {
+        let Some(stranger) = self.all.get(&conn) else { return };
+        match (&stranger.phase, stranger.torrent) {
+            (Phase::Bridge(sam, Errand::Session), _)
+                if sam.is_greeted() && cx.now() - stranger.since < SESSION_TIMEOUT =>
+            {
+                cx.wake_in(Timer::Socket(conn), SESSION_CHECK);
+                self.bridge.iter().for_each(|bridge| bridge.handle_building(cx));
+            }
+            (&Phase::Open { heard, .. }, Some((id, _))) if cx.now() - heard < SILENCE => {
                 transfers.keep_alive(cx, id, conn);
                 cx.wake_in(Timer::Socket(conn), KEEP_ALIVE.min(SILENCE - (cx.now() - heard)));
             }
@@ -203,9 +228,9 @@ impl Strangers {
         stranger.socket.poll_transmit(wire, buffer)
     }
 
-    fn insert(&mut self, phase: Phase, socket: Socket, torrent: Option<Torrent>) -> ConnId {
+    fn insert(&mut self, cx: &Context, phase: Phase, socket: Socket, torrent: Option<Torrent>) -> ConnId {
         let conn = socket.conn();
-        self.all.insert(conn, Box::new(Stranger { socket, phase, torrent }));
+        self.all.insert(conn, Box::new(Stranger { socket, phase, since: cx.now(), torrent }));
         conn
     }
 
@@ -234,10 +259,10 @@ impl Strangers {
         torrent: Option<Torrent>,
     ) -> Option<ConnId> {
         let (address, conn) = (self.bridge.as_ref()?.address(), ConnId(cx.serial()));
-        let timeout = if errand == Errand::Session { SESSION_TIMEOUT } else { STREAM_TIMEOUT };
+        let timeout = if errand == Errand::Session { SESSION_CHECK } else { STREAM_TIMEOUT };
         let mut socket = Socket::dial(cx, conn, address, timeout);
         socket.send(cx, &sam.poll_transmit().unwrap_or_default());
-        Some(self.insert(Phase::Bridge(sam, errand), socket, torrent))
+        Some(self.insert(cx, Phase::Bridge(sam, errand), socket, torrent))
     }
 
     fn read_bridge(&mut self, cx: &mut Context, conn: ConnId, bytes: &mut &[u8]) {
@@ -257,17 +282,19 @@ impl Strangers {
                     bridge.handle_ready(cx, private_key, destination, hash);
                 }
             }
+            Ok(Some(sam::Event::Connected)) => {
+                cx.wake_in(Timer::Socket(conn), STREAM_TIMEOUT);
+                if let Errand::Tracker(request) = errand {
+                    stranger.socket.send(cx, request.as_bytes());
+                }
+                stranger.phase = Phase::Tracker(Vec::new());
+            }
             Ok(Some(sam::Event::Stream { peer })) => {
                 cx.wake_in(Timer::Socket(conn), STREAM_TIMEOUT);
-                let errand = core::mem::replace(errand, Errand::Peer);
                 stranger.phase = Phase::Greeting(Source::I2p(peer));
-                match (errand, stranger.torrent) {
-                    (Errand::Tracker(request), _) => {
-                        stranger.phase = Phase::Tracker(Vec::new());
-                        stranger.socket.send(cx, request.as_bytes());
-                    }
-                    (_, Some(torrent)) => stranger.socket.send(cx, &handshake(torrent, self.peer_id)),
-                    (_, None) => self.await_next_caller(cx),
+                match stranger.torrent {
+                    Some(torrent) => stranger.socket.send(cx, &handshake(torrent, self.peer_id)),
+                    None => self.await_next_caller(cx),
                 }
             }
             Err(error) => {

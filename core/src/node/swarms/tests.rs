@@ -4,6 +4,7 @@ use std::vec::Vec;
 use super::bridge::Bridge;
 use super::*;
 use crate::bt::Handshake;
+use crate::bt::tracker;
 use crate::bt::tracker::Event::{Completed, Started};
 use crate::node::socket::Socket;
 use crate::node::tests::{GROUP, actions, address, at, context, events, torrent};
@@ -14,14 +15,15 @@ fn announces(trackers: &mut Trackers, millis: u64, is_complete: bool) -> Vec<(St
     let mut sent = Vec::new();
     trackers.announce(at(millis), is_complete, |url, event| {
         sent.push((url.to_string(), event));
-        Some(Carrier::I2p(ConnId(url.len() as u64)))
+        [Carrier::I2p(ConnId(url.len() as u64))].into()
     });
     sent
 }
 
 #[test]
 fn a_download_that_ends_while_started_is_in_flight_still_says_completed() {
-    let mut trackers = Trackers::new(["http://a/".into(), "udp://b/".into()].into(), false);
+    let mut trackers =
+        Trackers::new(&mut context(1, |_| {}), ["http://a/".into(), "udp://b/".into()].into(), Vec::new());
     assert_eq!(announces(&mut trackers, 0, false), [("http://a/".into(), Started)]);
     assert_eq!(announces(&mut trackers, 1, true), []);
     trackers.handle_reply(at(2), Carrier::I2p(ConnId(9)), Duration::from_secs(900));
@@ -50,7 +52,7 @@ fn a_bridge_that_keeps_failing_is_tried_again_and_reported_once() {
     let (mut cx, mut bridge) = (context(1, |_| {}), Bridge::new(I2p::new(address(2))));
     for _ in 0..3 {
         let (_, errand) = bridge.handle_timeout(&mut cx).unwrap();
-        assert!(errand == Errand::Session && bridge.connect("peer.i2p").is_none());
+        assert!(errand == Errand::Session && bridge.connect("peer.i2p", &Errand::Peer).is_none());
         bridge.handle_failure(&mut cx, &errand, "no");
         assert!(cx.cancel(Timer::Bridge));
     }
@@ -66,7 +68,7 @@ fn a_stranger_gets_only_a_torrent_that_has_a_swarm() {
         transfers.share(&mut cx, content, Some(GROUP), has_swarm).unwrap();
         let socket = Socket::accepted(&mut cx, address(1), address(2));
         let conn = socket.conn();
-        strangers.accept(socket);
+        strangers.accept(&cx, socket);
         let used = strangers.handle_stream(&mut cx, conn, &mut transfers, &greeting, &mut |_, _| {});
         assert_eq!(used, if has_swarm { Ok(Handshake::SIZE) } else { Err(Refused::UnknownTorrent) });
     }

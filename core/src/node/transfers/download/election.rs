@@ -4,13 +4,12 @@
 //! passes on the best claim that it knows, and gives up its own for a better one. The claimant
 //! repeats its claim while it makes progress; a claim that is not repeated lapses.
 
-use core::cmp::Reverse;
 use core::time::Duration;
 
 use heapless::HistoryBuf;
 
 use crate::link::Claim;
-use crate::{Distance, Id, Instant};
+use crate::{Id, Instant};
 
 /// How long an intent must stand unopposed.
 pub const ELECTION: Duration = Duration::from_millis(80);
@@ -94,9 +93,7 @@ impl Election {
             (Some((_, since, _)), _) => {
                 Standing::Candidate { until: if may_be_opposed { since + ELECTION } else { since } }
             }
-            (None, Some(rival)) => {
-                Standing::Rival { outranks_us: rank(&rival, content) > rank(&self.intent(us), content) }
-            }
+            (None, Some(rival)) => Standing::Rival { outranks_us: rival.outranks(&self.intent(us), content) },
             (None, None) => Standing::Vacant,
         }
     }
@@ -117,7 +114,7 @@ impl Election {
         let (claim, _, sent) = self.own.as_mut()?;
         if let Some(effort) = effort {
             self.is_capped |= effort.is_too_slow;
-            claim.seniority = 1 + (effort.fetched >> 16).saturating_add(1).ilog2() as u8;
+            claim.seniority = Claim::seniority_after(effort.fetched);
         }
         self.beats = self.beats.saturating_add(1);
         *claim =
@@ -144,7 +141,7 @@ impl Election {
     pub fn handle_claim(&mut self, now: Instant, content: Id, claim: Claim) -> bool {
         let is_renewal = self.best().is_some_and(|best| best.node == claim.node);
         let is_better = |best: Claim| {
-            if is_renewal { claim.beat > best.beat } else { rank(&claim, content) > rank(&best, content) }
+            if is_renewal { claim.beat > best.beat } else { claim.outranks(&best, content) }
         };
         if self.is_stale(now, &claim) || !self.best().is_none_or(is_better) {
             return false;
@@ -193,9 +190,4 @@ impl Election {
         self.changed = now;
         self.has_new_claimant |= self.changes < MAX_CHANGES;
     }
-}
-
-/// The greater wins. Seniority keeps a claimant that makes progress from being displaced.
-fn rank(claim: &Claim, content: Id) -> (bool, u8, Reverse<Distance>) {
-    (!claim.capped, claim.seniority, Reverse(claim.node.distance(&content)))
 }

@@ -25,7 +25,7 @@ impl Fetching {
         Self {
             layout,
             scheduler: Scheduler::new(scope, layout, in_order),
-            pieces: Verifier::new(layout),
+            pieces: Verifier::new(scope, layout),
             relay: Relay::default(),
         }
     }

@@ -7,6 +7,7 @@ mod fetching;
 mod finder;
 mod metadata;
 mod origin;
+mod padding;
 mod patience;
 mod picker;
 mod piece;
@@ -211,6 +212,13 @@ impl Download {
     /// Asks one peer, or all, for as much as there is room for.
     pub fn request(&mut self, scope: &mut Scope<'_>, only: Option<ConnId>) {
         self.phase.fetching().into_iter().for_each(|fetching| fetching.request(scope, only));
+    }
+
+    /// The default patience does not run while the I2P router is at work.
+    pub fn handle_session_building(&mut self, scope: &Scope<'_>) {
+        if scope.cx.config().patience.is_none() {
+            self.patience.note_progress(scope.now());
+        }
     }
 
     /// One more peer has this piece.

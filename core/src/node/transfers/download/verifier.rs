@@ -3,11 +3,13 @@
 use alloc::collections::VecDeque;
 use alloc::vec::Vec;
 
+use super::padding::Padding;
 use super::piece::{Culprit, Piece, Sender, Trust};
 use crate::Layout;
 use crate::node::tally::Provider;
 use crate::node::transfers::scope::Scope;
-use crate::node::{Job, Write};
+use crate::node::{Content, Job, Write};
+use crate::torrent::Info;
 
 /// Where arriving content goes.
 pub type Sink<'a> = dyn FnMut(Write, &[u8]) + 'a;
@@ -24,6 +26,7 @@ pub enum Verdict {
 
 pub struct Verifier {
     layout: Layout,
+    padding: Padding,
     /// Sorted by index. Most pieces join at the back and leave at the front. Those that are being
     /// hashed have a job.
     pieces: VecDeque<(Piece, Option<Job>)>,
@@ -32,8 +35,10 @@ pub struct Verifier {
 }
 
 impl Verifier {
-    pub fn new(layout: Layout) -> Self {
-        Self { layout, pieces: VecDeque::new(), spare: Vec::new() }
+    pub fn new(scope: &Scope<'_>, layout: Layout) -> Self {
+        let info = scope.holding.content().and_then(Content::info).filter(|_| scope.cx.config().pads_with_zeros);
+        let padding = info.and_then(|info| Info::parse(info).ok()).map(Padding::of).unwrap_or_default();
+        Self { layout, padding, pieces: VecDeque::new(), spare: Vec::new() }
     }
 
     pub fn iter(&self) -> impl ExactSizeIterator<Item = &Piece> + Clone {
@@ -54,7 +59,8 @@ impl Verifier {
 
     pub fn get_or_begin(&mut self, index: u32) -> &mut Piece {
         let place = self.place(index).unwrap_or_else(|place| {
-            self.pieces.insert(place, (Piece::new(index, self.layout.size(index), self.spare.pop()), None));
+            self.pieces
+                .insert(place, (Piece::new(index, self.padding.needed(self.layout, index), self.spare.pop()), None));
             place
         });
         &mut self.pieces[place].0
@@ -116,6 +122,8 @@ impl Verifier {
         scope.holding.gain(index, piece.is_unconfirmed());
         piece.providers().for_each(|(provider, bytes)| scope.holding.tally_mut().credit(provider, bytes.into()));
         let (provider, _) = piece.providers().next()?;
+        // Padding counts as the source's, whether it was sent or not.
+        scope.holding.tally_mut().credit(provider, (self.layout.size(index) - piece.received()).into());
         self.remove(index);
         Some(Verdict::Gained { provider, differs: hash != known })
     }
