@@ -3,13 +3,14 @@
 
 Each case moves random data from `share` to `get` on loopback, under a limit of 256 open files, and compares the copy
 with the original. It needs Linux, and twice the largest case in free space. It fails if ten times the content takes
-more than 12 times the CPU time.
+more than 12 times the CPU time, and more than 1.2 times the growth of the control, which is `cp` of the same content.
 """
 
 import argparse
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -93,7 +94,10 @@ def transfer(command: list[str], original: Path) -> dict[str, Cost]:
             for node in nodes.values():
                 node.process.kill()
         subprocess.run(["diff", "--recursive", "--brief", original, copy], check=True)
-        return costs
+        shutil.rmtree(copy) if copy.is_dir() else copy.unlink()
+        evict(original)
+        usage = os.wait4(subprocess.Popen(["cp", "-r", "--reflink=never", original, copy]).pid, 0)[2]
+        return costs | {"cp": Cost(usage.ru_utime, usage.ru_stime, 0)}
 
 
 def measure(args: argparse.Namespace, make: Callable[[Path, int], None], size: int) -> dict[str, Cost]:
@@ -116,18 +120,20 @@ def main() -> int:
     parser.add_argument("--files", type=int, default=100_000, help="the files in the large folder; 0 leaves it out")
     args = parser.parse_args()
 
-    growths = []
+    is_met = True
     print("| content | end | user CPU | system CPU | peak memory | CPU against a tenth |\n|---|---|---|---|---|---|")
     for make, size, unit in [(make_folder, args.files, "files"), (make_file, args.mib, "MiB")]:
         if size == 0:
             continue
         tenth, whole = (measure(args, make, count) for count in (size // 10, size))
+        growths = {end: whole[end].seconds / tenth[end].seconds for end in whole}
+        is_met &= max(growths.values()) <= max(MOST_GROWTH, 1.2 * growths["cp"])
         for end in whole:
-            growths.append(whole[end].seconds / tenth[end].seconds)
-            for count, cost, growth in [(size // 10, tenth[end], ""), (size, whole[end], f"{growths[-1]:.1f}")]:
-                figures = f"{cost.user_seconds:.2f} s | {cost.system_seconds:.2f} s | {cost.peak_mib:.1f} MiB"
+            for count, cost, growth in [(size // 10, tenth[end], ""), (size, whole[end], f"{growths[end]:.1f}")]:
+                peak = f"{cost.peak_mib:.1f} MiB" if cost.peak_mib else ""
+                figures = f"{cost.user_seconds:.2f} s | {cost.system_seconds:.2f} s | {peak}"
                 print(f"| {count:,} {unit} | {end} | {figures} | {growth} |", flush=True)
-    return int(any(growth > MOST_GROWTH for growth in growths))
+    return int(not is_met)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,7 @@ Exit status:
 
 /// Before going to the cloud, ask the LAN.
 #[derive(Parser)]
-#[command(name = "lanfirst", version, after_help = OVERVIEW)]
+#[command(name = "lanfirst", version, after_help = "Example:\n  lanfirst run -- uv sync", after_long_help = OVERVIEW)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -202,7 +202,7 @@ pub struct RunArgs {
     #[arg(long)]
     pub trust_members: bool,
     /// Offer the group what takes a credential, too
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub share_private: bool,
     /// Never look at the traffic to this host or its subdomains
     #[arg(long, value_name = "HOST")]
@@ -226,19 +226,19 @@ pub struct ShareArgs {
     #[arg(long, value_name = "GLOB")]
     pub exclude: Vec<String>,
     /// Share what symbolic links lead to, even outside the folder
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub follow_links: bool,
     /// Write a .torrent file too
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub torrent_out: Option<PathBuf>,
     /// The length of a piece, such as 256K [default: 2M]
-    #[arg(long, value_name = "BYTES", value_parser = values::piece_size)]
+    #[arg(long, value_name = "BYTES", value_parser = values::piece_size, hide_short_help = true)]
     pub piece_size: Option<u32>,
     /// A URL to fall back on: the same file, or the folder that holds the shared name
     #[arg(long, value_name = "URL")]
     pub origin: Vec<String>,
     /// A tracker to name in the link and the torrent
-    #[arg(long, value_name = "URL")]
+    #[arg(long, value_name = "URL", hide_short_help = true)]
     pub tracker: Vec<String>,
 }
 
@@ -269,7 +269,7 @@ pub struct GetArgs {
     #[arg(long, value_name = "HEX", value_parser = values::sha256)]
     pub sha256: Option<[u8; 32]>,
     /// Check the file's SHA-512
-    #[arg(long, value_name = "HEX", value_parser = values::sha512)]
+    #[arg(long, value_name = "HEX", value_parser = values::sha512, hide_short_help = true)]
     pub sha512: Option<Digest>,
     /// Put a copy in the cache too
     #[arg(long)]
@@ -278,22 +278,22 @@ pub struct GetArgs {
     #[arg(short = 'H', long, value_name = "'K: V'")]
     pub header: Vec<String>,
     /// Trade the file in the group even if it takes credentials or is marked private
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub share_private: bool,
     /// Make no request to the origin
     #[arg(long)]
     pub lan_only: bool,
     /// The most bytes a second from the origin, such as 500K or 10MB
-    #[arg(long, value_name = "RATE", value_parser = values::rate)]
+    #[arg(long, value_name = "RATE", value_parser = values::rate, hide_short_help = true)]
     pub origin_limit: Option<u64>,
     /// Replace files that exist; the other files in a folder stay
     #[arg(long)]
     pub force: bool,
     /// Go on serving the result until stopped
-    #[arg(long)]
+    #[arg(long, hide_short_help = true)]
     pub stay: bool,
     /// How long to go on with no source [default: 15, and 290 on I2P]
-    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..))]
+    #[arg(long, value_name = "SECONDS", value_parser = clap::value_parser!(u32).range(1..), hide_short_help = true)]
     pub patience: Option<u32>,
     #[command(flatten)]
     pub curl: CurlArgs,
@@ -303,34 +303,34 @@ pub struct GetArgs {
 #[command(next_help_heading = "As in curl")]
 pub struct CurlArgs {
     /// Log in to the URL's own host
-    #[arg(short, long, value_name = "USER:PASSWORD")]
+    #[arg(short, long, value_name = "USER:PASSWORD", hide_short_help = true)]
     pub user: Option<String>,
     /// Take logins from ~/.netrc
-    #[arg(short, long)]
+    #[arg(short, long, hide_short_help = true)]
     pub netrc: bool,
     /// Take logins from this file
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub netrc_file: Option<PathBuf>,
     /// Trust the authorities in this PEM file, and no others
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", hide_short_help = true)]
     pub cacert: Option<PathBuf>,
     /// An http, https, socks5 or socks5h proxy for origins
-    #[arg(short = 'x', long, value_name = "URL")]
+    #[arg(short = 'x', long, value_name = "URL", hide_short_help = true)]
     pub proxy: Option<String>,
     /// Print no progress, no messages and no errors
-    #[arg(short, long, overrides_with = "silent")]
+    #[arg(short, long, overrides_with = "silent", hide_short_help = true)]
     pub silent: bool,
     /// With -s, print errors all the same
-    #[arg(short = 'S', long, overrides_with = "show_error")]
+    #[arg(short = 'S', long, overrides_with = "show_error", hide_short_help = true)]
     pub show_error: bool,
     /// Fail on an HTTP error, as it always does
-    #[arg(short = 'f', long = "fail", overrides_with = "_fail")]
+    #[arg(short = 'f', long = "fail", overrides_with = "_fail", hide_short_help = true)]
     _fail: bool,
     /// Follow redirects, as it always does
-    #[arg(short = 'L', long = "location", overrides_with = "_location")]
+    #[arg(short = 'L', long = "location", overrides_with = "_location", hide_short_help = true)]
     _location: bool,
     /// Name the file after its URL, as it does without -o
-    #[arg(short = 'O', long = "remote-name", overrides_with = "_remote_name")]
+    #[arg(short = 'O', long = "remote-name", overrides_with = "_remote_name", hide_short_help = true)]
     _remote_name: bool,
 }
 
@@ -359,68 +359,76 @@ pub struct AllowedFastArgs {
 #[command(next_help_heading = "General")]
 pub struct Options {
     /// Where the identity, the groups and the list of holdings are kept
-    #[arg(long, global = true, value_name = "DIR", env = "LANFIRST_STATE_DIR")]
+    #[arg(long, global = true, value_name = "DIR", env = "LANFIRST_STATE_DIR", hide_short_help = true)]
     pub state_dir: Option<PathBuf>,
     /// The group to use, of several
     #[arg(long, global = true, value_name = "NAME")]
     pub group: Option<String>,
     /// What drives the sockets
-    #[arg(long, global = true, value_enum, default_value_t = Runtime::Smol, ignore_case = true)]
+    #[arg(long, global = true, value_enum, default_value_t = Runtime::Smol, ignore_case = true, hide_short_help = true)]
     pub runtime: Runtime,
     /// Print one JSON object a line on stdout
     #[arg(long, global = true)]
     pub json: bool,
     /// Say more; twice, say everything
-    #[arg(short, long, global = true, action = ArgAction::Count)]
+    #[arg(short, long, global = true, action = ArgAction::Count, hide_short_help = true)]
     pub verbose: u8,
     /// Print only results and errors
     #[arg(short, long, global = true)]
     pub quiet: bool,
 
     /// Use only this interface; `lo` keeps everything on this machine
-    #[arg(long, global = true, value_name = "NAME", help_heading = "Network")]
+    #[arg(long, global = true, value_name = "NAME", help_heading = "Network", hide_short_help = true)]
     pub interface: Vec<String>,
     /// The port for links [default: the first free one from 17500]
-    #[arg(long, global = true, value_name = "TCP_PORT", help_heading = "Network")]
+    #[arg(long, global = true, value_name = "TCP_PORT", help_heading = "Network", hide_short_help = true)]
     pub port: Option<u16>,
     /// Dial this member, where multicast is dropped
-    #[arg(long, global = true, value_name = "HOST[:PORT]", help_heading = "Network")]
+    #[arg(long, global = true, value_name = "HOST[:PORT]")]
     pub peer: Vec<String>,
     /// Whether links go inside TLS; auto does so where a filter allows nothing else
     #[arg(long, global = true, value_enum, value_name = "WHEN", default_value_t = Tls::Auto)]
-    #[arg(ignore_case = true, help_heading = "Network")]
+    #[arg(ignore_case = true, help_heading = "Network", hide_short_help = true)]
     pub tls: Tls,
     /// How many peers are unchoked at once; 0 keeps everyone choked [default: 16]
-    #[arg(long, global = true, value_name = "N", help_heading = "Network")]
+    #[arg(long, global = true, value_name = "N", help_heading = "Network", hide_short_help = true)]
     pub upload_slots: Option<usize>,
     /// The check of allowed-fast sets that peers send [default: off, and lenient on I2P]
-    #[arg(long, global = true, value_enum, value_name = "CHECK", ignore_case = true, help_heading = "Network")]
+    #[arg(
+        long,
+        global = true,
+        value_enum,
+        value_name = "CHECK",
+        ignore_case = true,
+        help_heading = "Network",
+        hide_short_help = true
+    )]
     pub allowed_fast_check: Option<FastCheck>,
 
     /// Trade this one torrent by plain, unencrypted BitTorrent as well
-    #[arg(long, global = true, help_heading = "BitTorrent")]
+    #[arg(long, global = true, help_heading = "BitTorrent", hide_short_help = true)]
     pub bittorrent: bool,
     /// The port for plain BitTorrent [default: the first free one from 6881]
-    #[arg(long, global = true, value_name = "PORT", help_heading = "BitTorrent")]
+    #[arg(long, global = true, value_name = "PORT", help_heading = "BitTorrent", hide_short_help = true)]
     pub bt_port: Option<u16>,
     /// Dial this BitTorrent peer; with --i2p, a .b32.i2p name
-    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "BitTorrent")]
+    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "BitTorrent", hide_short_help = true)]
     pub bt_peer: Vec<String>,
     /// Find BitTorrent peers by local discovery, which shows the info hash to the LAN
-    #[arg(long, global = true, help_heading = "BitTorrent")]
+    #[arg(long, global = true, help_heading = "BitTorrent", hide_short_help = true)]
     pub lsd: bool,
     /// Announce to the torrent's HTTP trackers
-    #[arg(long, global = true, help_heading = "BitTorrent")]
+    #[arg(long, global = true, help_heading = "BitTorrent", hide_short_help = true)]
     pub use_trackers: bool,
 
     /// Use I2P alone; a link then names our .b32.i2p address
-    #[arg(long, global = true, help_heading = "I2P")]
+    #[arg(long, global = true, help_heading = "I2P", hide_short_help = true)]
     pub i2p: bool,
     /// The I2P router's SAM bridge [default: 127.0.0.1:7656]
-    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "I2P")]
+    #[arg(long, global = true, value_name = "HOST:PORT", help_heading = "I2P", hide_short_help = true)]
     pub sam: Option<String>,
     /// An option for the I2P session, such as inbound.length=1
-    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = values::i2p_option, help_heading = "I2P")]
+    #[arg(long, global = true, value_name = "KEY=VALUE", value_parser = values::i2p_option, help_heading = "I2P", hide_short_help = true)]
     pub i2p_option: Vec<(String, String)>,
 }
 

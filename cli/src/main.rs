@@ -1,5 +1,7 @@
 //! The `lanfirst` command: arguments and presentation.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod arenas;
 mod args;
 #[cfg(feature = "http")]
 mod child;
@@ -28,6 +30,8 @@ use crate::console::Console;
 use crate::failure::Failure;
 
 fn main() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    arenas::limit();
     let cli = Cli::try_parse().unwrap_or_else(|error| refuse(&error));
     Console::install(&cli.options);
     let result = commands::run(cli.command, &cli.options);

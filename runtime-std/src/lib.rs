@@ -170,5 +170,6 @@ fn on_loopback(bound: SocketAddr) -> SocketAddr {
 }
 
 fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<JoinHandle<()>> {
-    thread::Builder::new().name(format!("lanfirst-{name}")).spawn(work)
+    // With the usual 2 MiB, the threads of all connections would reserve most of a gigabyte.
+    thread::Builder::new().name(format!("lanfirst-{name}")).stack_size(512 << 10).spawn(work)
 }

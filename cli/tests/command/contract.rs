@@ -227,3 +227,16 @@ fn each_exit_status_keeps_its_meaning() {
     let rerun = bob.run(&["get", &holder.link, "--peer", &relay, "--patience", "2", "--json"]);
     has(&rerun.exits(4).event("error"), "status:number message:text missing:list");
 }
+
+#[test]
+fn each_short_help_fits_a_screen() {
+    let bob = Machine::new();
+    let overview = bob.run(&["-h"]).ok().stdout;
+    let listed =
+        overview.lines().skip_while(|line| *line != "Commands:").skip(1).map_while(|it| it.split_whitespace().next());
+    let helps: Vec<_> = listed.filter(|name| *name != "help").map(|name| bob.run(&[name, "-h"]).ok().stdout).collect();
+    assert!(helps.len() > 10);
+    for help in helps.iter().chain([&overview]) {
+        assert!(help.lines().count() <= 40 && help.lines().all(|line| line.len() <= 120), "{help}");
+    }
+}

@@ -31,8 +31,6 @@ def start(tmp_path, home):
         def start(*arguments):
             command = [*CAPS, LANFIRST, "--interface", "lo", "--port", "0", *map(str, arguments)]
             env = {"PATH": os.environ["PATH"], "LANFIRST_STATE_DIR": str(tmp_path / "state")}
-            # glibc reserves 64 MiB of address space for each arena, which the cap would count as memory.
-            env["MALLOC_ARENA_MAX"] = "2"
             process = Process(command, tmp_path / f"log-{next(serials)}", home, env)
             stack.callback(process.kill)
             return process
