@@ -18,6 +18,7 @@ from cases import (
     announce,
     bep6_peer,
     card,
+    folders,
     frames,
     i2p,
     ids,
@@ -47,7 +48,7 @@ FILES = {
     "frames": [frames.vectors, inquiry.vectors, card.vectors],
     "rpc": [rpc.vectors],
     "node": [node.vectors, tls.vectors],
-    "tokens": [tokens.vectors],
+    "tokens": [tokens.vectors, folders.names, folders.links],
 }
 
 

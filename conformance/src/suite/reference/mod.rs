@@ -2,6 +2,7 @@
 
 mod announce;
 mod card;
+mod folders;
 mod frames;
 mod ids;
 mod inquiry;
@@ -72,6 +73,8 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.proof" => link::verify_proof(input),
         "lanfirst.frames.decode" => frames::decode(input),
         "lanfirst.frames.encode" => frames::encode(input),
+        "lanfirst.share_name" => folders::share_name(input),
+        "lanfirst.symlink" => folders::symlink(input),
         "lanfirst.card.decode" => card::decode(input),
         "lanfirst.inquiry.decode" => inquiry::decode(input),
         "lanfirst.rpc.decode" => rpc::decode(input),
