@@ -32,7 +32,7 @@ fn long_and_foreign_names_arrive_byte_for_byte_after_a_resume() {
 
 #[cfg(target_os = "linux")]
 #[test]
-fn f2_twins_and_names_that_only_unix_allows_are_kept() {
+fn twins_and_names_that_only_unix_allows_are_kept() {
     use std::ffi::OsStr;
     use std::os::unix::ffi::OsStrExt;
 

@@ -183,7 +183,7 @@ fn apply(peer: &mut Peer<OUT, IN>, model: &mut Model, step: Step) {
         Step::Answer(..) if open.is_empty() => {}
         Step::Answer(which, true) => apply(peer, model, Step::Receive(piece_for(*which.get(&open)))),
         Step::Answer(which, false) => apply(peer, model, Step::Receive(Message::Reject(*which.get(&open)))),
-        // Cancelled requests then make room, which the joined peers and the P1 cases cover.
+        // Cancelled requests then make room, which the joined peers and `peer_cases.rs` cover.
         Step::Request(_) if open.len() == OUT && !model.cancelled.is_empty() => {}
         Step::Request(block) => {
             let is_sent = open.len() < OUT && (model.they_unchoked || model.allowed.contains(&block.piece));

@@ -52,7 +52,7 @@ fn piece(piece: u32) -> Message<'static> {
 }
 
 #[test]
-fn p1_a_cancelled_request_gets_exactly_one_answer() {
+fn a_cancelled_request_gets_exactly_one_answer() {
     let mut end = End::new(true);
     for message in [Message::Request(block(1)), Message::Cancel(block(1)), Message::Cancel(block(1))] {
         end.receive(message).unwrap();
@@ -68,7 +68,7 @@ fn p1_a_cancelled_request_gets_exactly_one_answer() {
 }
 
 #[test]
-fn p1_our_cancel_may_be_answered_by_the_piece_or_a_reject_but_only_once() {
+fn our_cancel_may_be_answered_by_the_piece_or_a_reject_but_only_once() {
     let mut end = End::new(true);
     end.request_and_cancel(1);
     end.request_and_cancel(2);
@@ -78,7 +78,7 @@ fn p1_our_cancel_may_be_answered_by_the_piece_or_a_reject_but_only_once() {
 }
 
 #[test]
-fn p1_unanswered_cancels_use_up_no_room_and_may_be_answered_late() {
+fn unanswered_cancels_use_up_no_room_and_may_be_answered_late() {
     let mut end = End::new(true);
     (0..100).for_each(|piece| end.request_and_cancel(piece));
     assert!((100..108).all(|piece| end.peer.request(block(piece), |_| {})));
@@ -88,7 +88,7 @@ fn p1_unanswered_cancels_use_up_no_room_and_may_be_answered_late() {
 }
 
 #[test]
-fn p1_a_block_requested_again_after_an_unanswered_cancel_is_done_when_it_arrives() {
+fn a_block_requested_again_after_an_unanswered_cancel_is_done_when_it_arrives() {
     for fast in [true, false] {
         let mut end = End::new(fast);
         end.request_and_cancel(1);
@@ -99,7 +99,7 @@ fn p1_a_block_requested_again_after_an_unanswered_cancel_is_done_when_it_arrives
 }
 
 #[test]
-fn p1_a_cancelled_request_that_makes_room_while_its_block_arrives_is_answered_only_once() {
+fn a_cancelled_request_that_makes_room_while_its_block_arrives_is_answered_only_once() {
     let part = |offset, bytes| Message::Piece { piece: 0, begin: 0, data: Part { total: 4, offset, bytes } };
     let mut end = End::new(true);
     end.request_and_cancel(0);
@@ -110,7 +110,7 @@ fn p1_a_cancelled_request_that_makes_room_while_its_block_arrives_is_answered_on
 }
 
 #[test]
-fn p2_choke_comes_first_then_two_rejects_and_the_allowed_block_stays() {
+fn choke_comes_first_then_two_rejects_and_the_allowed_block_stays() {
     let mut end = End::new(true);
     end.peer.offer(2, |_| {});
     (1..=3).for_each(|piece| _ = end.receive(Message::Request(block(piece))).unwrap());
@@ -120,7 +120,7 @@ fn p2_choke_comes_first_then_two_rejects_and_the_allowed_block_stays() {
 }
 
 #[test]
-fn p5_no_more_requests_are_open_than_there_is_room_for() {
+fn no_more_requests_are_open_than_there_is_room_for() {
     let mut end = End::new(true);
     assert_eq!((0..100).filter(|&piece| end.peer.request(block(piece), into(&mut end.sent))).count(), 8);
     end.assert_sent((0..8).map(block).map(Message::Request));
@@ -129,7 +129,7 @@ fn p5_no_more_requests_are_open_than_there_is_room_for() {
 }
 
 #[test]
-fn p5_the_excess_of_two_thousand_requests_is_rejected() {
+fn the_excess_of_two_thousand_requests_is_rejected() {
     let mut end = End::new(true);
     (0..2000).for_each(|piece| _ = end.receive(Message::Request(block(piece))).unwrap());
     end.assert_sent((8..2000).map(block).map(Message::Reject));

@@ -51,7 +51,7 @@ fn a_lonely_node_tries_four_times_and_then_every_three_minutes() {
 }
 
 #[test]
-fn d1_each_network_sees_its_own_address() {
+fn each_network_sees_its_own_address() {
     let mut world = World::new(3);
     let a = world.add_member_with(|host| host.interfaces = vec![on(2, "10.1.0.1", 1), on(3, "10.2.0.1", 2)]);
     let b = world.add_member_with(|host| host.interfaces = vec![on(2, "10.1.0.2", 1)]);
@@ -63,7 +63,7 @@ fn d1_each_network_sees_its_own_address() {
 }
 
 #[test]
-fn d2_a_dial_that_reaches_ourselves_is_skipped() {
+fn a_dial_that_reaches_ourselves_is_skipped() {
     let mut world = World::new(4);
     let a = world.add_member_with(|host| host.interfaces.insert(0, on(9, "172.17.0.1", 1)));
     // A container on A's bridge, at the address that B's own bridge has.
@@ -78,7 +78,7 @@ fn d2_a_dial_that_reaches_ourselves_is_skipped() {
 }
 
 #[test]
-fn d4_peers_return_with_the_link() {
+fn peers_return_with_the_link() {
     for (outage, address) in [(5.0, "10.0.0.1"), (5.0, "10.0.0.77"), (7200.0, "10.0.0.77")] {
         let (mut world, file) = (World::new(5), File::random(1, MIB, 65536));
         let (holder, other) = (world.add_member(), world.add_member());
@@ -96,7 +96,7 @@ fn d4_peers_return_with_the_link() {
 }
 
 #[test]
-fn d5_a_link_local_contact_gets_the_receivers_scope() {
+fn a_link_local_contact_gets_the_receivers_scope() {
     let mut world = World::new(6);
     let a = world.add_member_with(|host| host.interfaces = vec![on(2, "fe80::a", 0)]);
     let b = world.add_member_with(|host| host.interfaces = vec![on(3, "fe80::b", 0)]);
@@ -109,7 +109,7 @@ fn d5_a_link_local_contact_gets_the_receivers_scope() {
 }
 
 #[test]
-fn d6_a_node_further_up_the_port_range_is_not_deaf() {
+fn a_node_further_up_the_port_range_is_not_deaf() {
     let mut world = World::new(7);
     let moved = world.add_member_with(|host| (host.config.announce_ports, host.config.port) = (17501..=17510, 17501));
     world.run_for(secs(1.0));
@@ -121,7 +121,7 @@ fn d6_a_node_further_up_the_port_range_is_not_deaf() {
 }
 
 #[test]
-fn d7_a_clone_is_named_at_both_ends() {
+fn a_clone_is_named_at_both_ends() {
     let mut world = World::new(8);
     let original = world.add_member();
     let key = world.host(original).key;
@@ -135,7 +135,7 @@ fn d7_a_clone_is_named_at_both_ends() {
 }
 
 #[test]
-fn d8_one_given_peer_is_enough_without_multicast() {
+fn one_given_peer_is_enough_without_multicast() {
     let mut world = World::new(9);
     let hosts: Vec<_> = (0..6).map(|_| world.add_member_with(|host| host.hears_multicast = false)).collect();
     let address = world.address(hosts[0]);
@@ -154,7 +154,7 @@ fn d8_one_given_peer_is_enough_without_multicast() {
 }
 
 #[test]
-fn d8_a_newcomer_behind_a_firewall_is_beckoned() {
+fn a_newcomer_behind_a_firewall_is_beckoned() {
     let (mut world, file) = (World::new(10), File::random(1, MIB, 65536));
     let holder = world.add_member();
     world.share(holder, &file);
@@ -167,7 +167,7 @@ fn d8_a_newcomer_behind_a_firewall_is_beckoned() {
 }
 
 #[test]
-fn d8_multicast_that_works_one_way_is_enough() {
+fn multicast_that_works_one_way_is_enough() {
     for (first_hears, limit) in [(true, 0.01), (false, 230.0)] {
         let mut world = World::new(11);
         let first = world.add_member_with(|host| host.hears_multicast = first_hears);
@@ -178,7 +178,7 @@ fn d8_multicast_that_works_one_way_is_enough() {
 }
 
 #[test]
-fn d10_a_holder_that_answers_late_joins_the_running_download() {
+fn a_holder_that_answers_late_joins_the_running_download() {
     let (mut world, file) = (World::new(12), File::random(1, MIB, 65536));
     let (holder, fetcher) = (world.add_member(), world.add_member());
     world.share(holder, &file);
@@ -194,7 +194,7 @@ fn d10_a_holder_that_answers_late_joins_the_running_download() {
 }
 
 #[test]
-fn d10_a_time_out_is_not_remembered_as_a_miss() {
+fn a_time_out_is_not_remembered_as_a_miss() {
     let (mut world, file) = (World::new(12), File::random(1, MIB, 65536));
     let (holder, fetcher) =
         (world.add_member(), world.add_member_with(|host| host.config.patience = Some(secs(120.0))));

@@ -137,7 +137,7 @@ fn a_caller_is_offered_the_set_of_its_destination() {
 }
 
 #[test]
-fn p6_a_slow_stream_is_waited_for() {
+fn a_slow_stream_is_waited_for() {
     let (mut world, file) = (World::new(2), File::random(1, 40 * BLOCK as usize, 4 * BLOCK));
     let mut bridge = Bridge::new(&mut world);
     let download = bridge.fetch(&mut world, &file, |swarm| swarm.i2p_peers = vec![hash(THEIRS).to_string()]);
@@ -153,7 +153,7 @@ fn p6_a_slow_stream_is_waited_for() {
 }
 
 #[test]
-fn p8_the_session_is_rebuilt_and_nothing_goes_direct() {
+fn the_session_is_rebuilt_and_nothing_goes_direct() {
     let (mut world, file) = (World::new(3), File::random(1, 8 * BLOCK as usize, 4 * BLOCK));
     let mut bridge = Bridge::new(&mut world);
     let direct = world.add_host();

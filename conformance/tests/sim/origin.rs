@@ -95,7 +95,7 @@ fn a_slow_origin_is_still_asked_once() {
 }
 
 #[test]
-fn w1_the_claimants_part_is_taken_over() {
+fn the_claimants_part_is_taken_over() {
     let file = big();
     for (has_ranges, most) in [(true, 1.05), (false, 1.55)] {
         let mut world = serving(3, &file);
@@ -110,7 +110,7 @@ fn w1_the_claimants_part_is_taken_over() {
 }
 
 #[test]
-fn w2_dead_neighbours_cost_only_the_grace() {
+fn dead_neighbours_cost_only_the_grace() {
     let file = File::random(1, 8 * MIB, PIECE);
     let mut world = serving(4, &file);
     let fetcher = world.add_member();
@@ -134,7 +134,7 @@ fn without_a_group_there_is_no_grace() {
 }
 
 #[test]
-fn w3_a_neighbour_that_stalls_or_trickles_costs_little() {
+fn a_neighbour_that_stalls_or_trickles_costs_little() {
     let file = big();
     for trickles in [false, true] {
         let mut world = serving(5, &file);
@@ -165,7 +165,7 @@ fn a_claimant_that_passes_on_a_trickle_is_not_waited_for() {
 }
 
 #[test]
-fn w4_a_shared_file_answers_to_its_sha256_even_with_the_origin_off() {
+fn a_shared_file_answers_to_its_sha256_even_with_the_origin_off() {
     let file = File::random(1, 5 * MIB, PIECE);
     let mut world = serving(7, &file);
     let host = world.add_member();
@@ -190,7 +190,7 @@ fn half_holder(world: &mut World, file: &File) {
 }
 
 #[test]
-fn w5_half_and_half_adds_up() {
+fn half_and_half_adds_up() {
     let file = File::random(1, 16 * MIB, PIECE);
     let mut world = serving(8, &file);
     half_holder(&mut world, &file);
@@ -203,7 +203,7 @@ fn w5_half_and_half_adds_up() {
 }
 
 #[test]
-fn w6_lan_only_asks_no_origin_and_names_what_is_missing() {
+fn lan_only_asks_no_origin_and_names_what_is_missing() {
     let file = File::random(1, 16 * MIB, PIECE);
     let mut world = World::new(9).without_record_ciphers();
     let id = Id::of_sha256(&file.sha256());
@@ -221,7 +221,7 @@ fn w6_lan_only_asks_no_origin_and_names_what_is_missing() {
 }
 
 #[test]
-fn w6_a_capped_claimant_gives_way() {
+fn a_capped_claimant_gives_way() {
     let file = File::random(1, 32 * MIB, PIECE);
     let mut world = serving(10, &file);
     let host = world.add_member();
@@ -285,7 +285,7 @@ fn an_origin_with_another_hash_fails_for_good() {
 }
 
 #[test]
-fn h4_the_group_waits_with_its_claimant() {
+fn the_group_waits_with_its_claimant() {
     let file = File::random(1, 8 * MIB, PIECE);
     let mut world = serving(13, &file);
     world.origin.busy_until = world.now() + secs(20.0);
@@ -295,7 +295,7 @@ fn h4_the_group_waits_with_its_claimant() {
 }
 
 #[test]
-fn h4_the_lan_goes_on_while_the_origin_makes_us_wait() {
+fn the_lan_goes_on_while_the_origin_makes_us_wait() {
     let file = File::random(1, 16 * MIB, PIECE);
     let mut world = serving(8, &file);
     half_holder(&mut world, &file);
@@ -306,7 +306,7 @@ fn h4_the_lan_goes_on_while_the_origin_makes_us_wait() {
 }
 
 #[test]
-fn h5_a_change_at_the_origin_is_noticed_and_never_mixed() {
+fn a_change_at_the_origin_is_noticed_and_never_mixed() {
     let (old, new) = (File::random(1, 8 * MIB, PIECE), File::random(2, 7 * MIB, PIECE));
     let mut world = serving(14, &old);
     world.origin.rate = 100_000;

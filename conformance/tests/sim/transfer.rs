@@ -188,7 +188,7 @@ fn leaving_or_stopping_cancels() {
 }
 
 #[test]
-fn f8_a_holder_withdraws_what_is_lost_or_edited() {
+fn a_holder_withdraws_what_is_lost_or_edited() {
     let file = File::random(1, MIB, 65536);
     for is_lost in [true, false] {
         let mut world = World::new(9);
@@ -207,7 +207,7 @@ fn f8_a_holder_withdraws_what_is_lost_or_edited() {
 }
 
 #[test]
-fn f9_a_resume_fetches_only_what_is_damaged_or_missing() {
+fn a_resume_fetches_only_what_is_damaged_or_missing() {
     let (mut world, file) = (World::new(10), File::random(1, 4 * MIB, 65536));
     holders(&mut world, &file, 1, 4_000_000);
     let fetcher = world.add_member();

@@ -66,7 +66,7 @@ fn serve_all(world: &mut World, puppet: &mut Puppet, file: &File, download: Tran
 }
 
 #[test]
-fn p1_any_answer_to_our_cancel_is_survived() {
+fn any_answer_to_our_cancel_is_survived() {
     let file = file();
     for answer in 0..3 {
         let mut world = World::new(1);
@@ -86,7 +86,7 @@ fn p1_any_answer_to_our_cancel_is_survived() {
 }
 
 #[test]
-fn p2_a_choke_rejects_all_but_the_allowed_request() {
+fn a_choke_rejects_all_but_the_allowed_request() {
     let (mut world, file) = (World::new(2), file());
     let host = seed(&mut world, &file, Swarm::default());
     let mut puppet = Puppet::dial(&mut world, host, &file, true);
@@ -102,7 +102,7 @@ fn p2_a_choke_rejects_all_but_the_allowed_request() {
 }
 
 #[test]
-fn p3_a_choke_requeues_at_once_without_fast_and_on_reject_with_it() {
+fn a_choke_requeues_at_once_without_fast_and_on_reject_with_it() {
     let file = File::random(1, 100 * 2 * BLOCK as usize, 2 * BLOCK);
     for (fast, rejects, soonest, latest) in [(false, false, 0.0, 0.3), (true, true, 0.0, 0.3), (true, false, 0.9, 3.5)]
     {
@@ -117,7 +117,7 @@ fn p3_a_choke_requeues_at_once_without_fast_and_on_reject_with_it() {
 }
 
 #[test]
-fn p3_a_block_that_is_always_rejected_causes_no_tight_loop() {
+fn a_block_that_is_always_rejected_causes_no_tight_loop() {
     let (mut world, file) = (World::new(4), file());
     let (download, mut puppet) = unchoked_by_puppet(&mut world, &file, true);
     let cursed = puppet.requests[1];
@@ -138,7 +138,7 @@ fn p3_a_block_that_is_always_rejected_causes_no_tight_loop() {
 }
 
 #[test]
-fn p4_what_comes_before_the_metadata_is_kept() {
+fn what_comes_before_the_metadata_is_kept() {
     let (mut world, file) = (World::new(5), file());
     let host = node(&mut world, |_| {});
     leech(&mut world, host, &file, Wanted::InfoHash(file.torrent().id()), Swarm::default());
@@ -159,7 +159,7 @@ fn p4_what_comes_before_the_metadata_is_kept() {
 }
 
 #[test]
-fn p5_reqq_is_honoured_and_a_flood_of_requests_is_rejected() {
+fn reqq_is_honoured_and_a_flood_of_requests_is_rejected() {
     let (mut world, file) = (World::new(6), file());
     let (download, mut puppet) = unchoked_by_puppet(&mut world, &file, true);
     puppet.say(&mut world, &[Extended { id: 0, payload: Part::whole(b"d4:reqqi8ee") }]);
@@ -179,7 +179,7 @@ fn p5_reqq_is_honoured_and_a_flood_of_requests_is_rejected() {
 }
 
 #[test]
-fn p7_the_last_blocks_are_asked_of_the_fast_seed() {
+fn the_last_blocks_are_asked_of_the_fast_seed() {
     let (mut world, file) = (World::new(7), file());
     let (download, idler) = unchoked_by_puppet(&mut world, &file, true);
     let mut fast = join_as_seed(&mut world, download.host, &file, true);
