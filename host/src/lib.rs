@@ -58,6 +58,7 @@ pub mod api {
     pub use crate::cache::{Cache, CacheUsage};
     pub use crate::client::{Client, Peer, Status};
     pub use crate::config::{BitTorrent, Config, I2p, Swarm};
+    pub use crate::disk::Partial;
     pub use crate::download::{Download, Get, Reader, Waiting};
     pub use crate::engine::Group;
     pub use crate::error::{Absence, Cause, Error, Mismatch};
@@ -67,6 +68,5 @@ pub mod api {
     pub use crate::net::InterfaceStatus;
     pub use crate::outcome::{Done, DownloadId};
     pub use crate::share::{Share, Shared};
-    pub use crate::state::Partial;
     pub use crate::stored::{Listing, State, Totals};
 }

@@ -11,9 +11,10 @@ use lanfirst_core::invite::Invite;
 use lanfirst_core::link::Identity;
 
 use crate::cache::Cache;
+use crate::disk::Partial;
 use crate::error::{Error, cannot};
 use crate::held::{self, Dropped, Holding};
-use crate::state::{self, Partial, StateDir, StoredGroup};
+use crate::state::{self, StateDir, StoredGroup};
 use crate::sync::random;
 use crate::text::printable;
 

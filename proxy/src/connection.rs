@@ -2,13 +2,15 @@
 
 use std::io;
 use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll};
 
+use async_io::Timer;
 use futures_lite::io::{BufReader, split};
-use futures_lite::{AsyncBufRead, AsyncRead, AsyncWrite, AsyncWriteExt, future};
+use futures_lite::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, future};
 use lanfirst_host::outbound::Stream;
 
-use crate::message::{Framing, copy_body};
+use crate::message::{MAX_SILENCE, send};
 
 const BUFFER: usize = 64 << 10;
 
@@ -24,11 +26,18 @@ impl Connection {
         Self { reader: Box::new(BufReader::with_capacity(BUFFER, reader)), writer: Box::new(writer) }
     }
 
-    /// Passes bytes both ways until both ends have finished, or one fails.
+    /// Passes bytes both ways until both ends have finished, one fails, or both are silent.
     pub async fn join(&mut self, other: &mut Self) -> io::Result<()> {
-        future::try_zip(pass_all(&mut self.reader, &mut other.writer), pass_all(&mut other.reader, &mut self.writer))
-            .await
-            .map(drop)
+        let has_moved = AtomicBool::new(true);
+        let there = pass_all(&mut self.reader, &mut other.writer, &has_moved);
+        let back = pass_all(&mut other.reader, &mut self.writer, &has_moved);
+        let silence = async {
+            while has_moved.swap(false, Ordering::Relaxed) {
+                Timer::after(MAX_SILENCE).await;
+            }
+            Err(io::ErrorKind::TimedOut.into())
+        };
+        future::or(future::try_zip(there, back), silence).await.map(drop)
     }
 }
 
@@ -52,7 +61,15 @@ impl AsyncWrite for Connection {
     }
 }
 
-async fn pass_all(from: &mut (impl AsyncBufRead + Unpin), to: &mut (impl AsyncWrite + Unpin)) -> io::Result<()> {
-    copy_body(from, to, Framing::UntilClose, &mut ()).await?;
+async fn pass_all(
+    from: &mut (impl AsyncBufRead + Unpin),
+    to: &mut (impl AsyncWrite + Unpin),
+    has_moved: &AtomicBool,
+) -> io::Result<()> {
+    while let arrived @ [_, ..] = from.fill_buf().await? {
+        let count = send(to, arrived).await.map(|()| arrived.len())?;
+        from.consume(count);
+        has_moved.store(true, Ordering::Relaxed);
+    }
     to.close().await
 }

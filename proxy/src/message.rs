@@ -10,7 +10,7 @@ use lanfirst_core::origin::{Head, Url};
 
 const MAX_HEAD: usize = 256 << 10;
 /// Programs have their own patience. This only frees what they have forgotten.
-const MAX_SILENCE: Duration = Duration::from_secs(3600);
+pub const MAX_SILENCE: Duration = Duration::from_secs(3600);
 /// They are meant for us, and not for the origin.
 const PROXY_FIELDS: [&str; 2] = ["proxy-authorization", "proxy-connection"];
 

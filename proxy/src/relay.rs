@@ -2,7 +2,7 @@
 
 use std::io;
 
-use futures_lite::{AsyncBufRead, AsyncWrite, AsyncWriteExt, FutureExt, future};
+use futures_lite::{AsyncBufRead, AsyncBufReadExt, AsyncWrite, AsyncWriteExt, FutureExt, future};
 use lanfirst_core::origin::Url;
 use lanfirst_host::OriginError;
 use lanfirst_host::outbound::{Line, Outbound, Stream};
@@ -63,15 +63,19 @@ impl Relay {
         far.send(request).await.map_err(Fault::Unanswered)?;
         let (framing, mut is_sent) = (request.framing().unwrap_or(Framing::Length(0)), false);
         // The origin may answer before it has the whole body, or want to be heard before it gets any.
+        let (uploading, upload_end) = async_channel::bounded::<()>(1);
         let upload = async {
             let sent = copy_body(&mut near.reader, &mut far.end.writer, framing, &mut ()).await;
             is_sent = sent.is_ok();
+            uploading.close();
             if sent.is_err() {
                 let _ = far.end.writer.close().await;
             }
             future::pending().await
         };
         let download = async {
+            // Its silence counts only from the end of the upload.
+            future::or(async { _ = far.end.reader.fill_buf().await }, async { _ = upload_end.recv().await }).await;
             let response = Response::read(&mut far.end.reader).await.map_err(Fault::Unanswered)?;
             Ok(answer(request, response, &mut far.end.reader, &mut near.writer, watch).await)
         };

@@ -12,7 +12,7 @@ use lanfirst_core::Id;
 use super::ledger::{self, Ledger, NAME_COST};
 use super::record::Record;
 use crate::disk::platform::{self, Access};
-use crate::disk::{self, Loose, Staging, Store};
+use crate::disk::{self, Loose, Store};
 use crate::error::Error;
 use crate::state::CacheLimit;
 
@@ -110,6 +110,7 @@ impl Cache {
         record: &Record,
         more: &[Id],
         from: &Store,
+        keep_free: u64,
         cancel: &AtomicBool,
     ) -> Result<(), disk::Error> {
         let (names, path, json) = (self.names(group), self.object(record), serde_json::to_vec(record));
@@ -123,7 +124,7 @@ impl Cache {
         // It takes its name when it is whole, since a reader that has checked a piece does not check it again.
         let unnamed =
             path.with_extension(format!("{:016x}", getrandom::u64().map_err(io::Error::other).map_err(failed)?));
-        let (file, names) = self.make_room(&unnamed, record.length, &named, &json).map_err(failed)?;
+        let (file, names) = self.make_room(&unnamed, record.length, &named, &json, keep_free).map_err(failed)?;
         let copy = |offset, bytes: &[u8]| platform::write_all_at(&file, bytes, offset).map_err(failed);
         let name = || {
             let now = SystemTime::now();
@@ -162,7 +163,8 @@ impl Cache {
     }
 
     fn limit(&self) -> u64 {
-        let default = || self.folder.ancestors().find_map(|it| fs4::total_space(it).ok()).filter(|space| *space > 0);
+        let default =
+            || self.folder.ancestors().find(|it| it.exists()).and_then(disk::space_at).map(|it| it.total_space());
         self.limit.read().unwrap_or_else(|| default().map_or(DEFAULT_LIMIT, |space| DEFAULT_LIMIT.min(space / 10)))
     }
 
@@ -174,11 +176,18 @@ impl Cache {
     }
 
     /// The files of an object and of its names, which have their full length before anyone else can count them.
-    fn make_room(&self, path: &Path, length: u64, names: &[PathBuf], record: &[u8]) -> io::Result<(File, Vec<File>)> {
+    fn make_room(
+        &self,
+        path: &Path,
+        length: u64,
+        names: &[PathBuf],
+        record: &[u8],
+        keep_free: u64,
+    ) -> io::Result<(File, Vec<File>)> {
         self.make_folder()?;
         let ledger = Ledger::lock(&self.folder)?;
-        let free = fs4::available_space(&self.folder).unwrap_or(u64::MAX);
-        let spare = i128::from(free) - i128::from(Staging::DEFAULT_KEEP_FREE);
+        let free = disk::space_at(&self.folder).map_or(u64::MAX, |space| space.available_space());
+        let spare = i128::from(free) - i128::from(keep_free);
         let names_cost = names.len() as u64 * NAME_COST.max(record.len() as u64);
         ledger.book(length.saturating_add(names_cost), self.limit(), spare)?;
         let create = |path: &Path, bytes: &[u8], length| {

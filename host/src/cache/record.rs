@@ -70,12 +70,14 @@ impl Record {
 
     /// The content under each of its IDs.
     pub(crate) fn contents(&self) -> impl Iterator<Item = Content> + use<> {
-        let as_version = self.version().and_then(|(name, version)| {
-            let mut content = Content::file(version.content, self.length, self.hashes.clone())?;
-            content.version = Some((name, version));
-            Some(content)
-        });
-        [self.file(), as_version, self.torrent()].into_iter().flatten()
+        let (version, torrent) = (self.version(), self.torrent());
+        // A named share's version is its torrent, which members can fetch only with the metadata.
+        let of_url = version.filter(|(_, it)| torrent.as_ref().is_none_or(|torrent| torrent.id() != it.content));
+        let of_url = of_url.and_then(|(_, it)| Content::file(it.content, self.length, self.hashes.clone()));
+        [self.file(), of_url, torrent].into_iter().flatten().map(move |mut content| {
+            content.version = version.filter(|(_, it)| it.content == content.id());
+            content
+        })
     }
 
     /// The keys that follow from the record itself.

@@ -2,6 +2,8 @@ use std::fs;
 use std::sync::atomic::AtomicBool;
 
 use lanfirst_core::Id;
+use lanfirst_core::kad::Version;
+use lanfirst_core::node::Content;
 use tempfile::TempDir;
 
 use super::{Cache, Record};
@@ -25,7 +27,7 @@ fn add(cache: &Cache, byte: u8, length: usize) -> bool {
     let store = Store::loose(Loose::Bytes(vec![byte; length]), length as u64);
     let content = Offer::content_of_file(&store, Id::default(), None, &GO_ON).unwrap();
     let record = Record::new(disk::sha256(&store, &GO_ON).unwrap(), &content, &content);
-    cache.add(GROUP, &record, &[Id([byte; 20])], &store, &GO_ON).is_ok()
+    cache.add(GROUP, &record, &[Id([byte; 20])], &store, 0, &GO_ON).is_ok()
 }
 
 fn reads(cache: &Cache, byte: u8) -> bool {
@@ -65,6 +67,15 @@ fn damage_costs_only_the_object() {
     assert_eq!(cache.usage().objects, 3);
     fs::remove_dir_all(cache.path()).unwrap();
     assert!(!reads(&cache, 8) && add(&cache, 1, LENGTH) && reads(&cache, 1));
+}
+
+#[test]
+fn a_named_share_is_offered_with_its_metadata() {
+    let info = [&b"d6:lengthi3e4:name1:a12:piece lengthi16384e6:pieces20:"[..], &[1; 20], b"e"].concat();
+    let mut shared = Content::torrent(info).unwrap();
+    shared.version = Some((Id([2; 20]), Version { content: shared.id(), length: 3, seen: 5 }));
+    let record = Record::new([3; 32], &Content::file(Id::default(), 3, vec![1; 20]).unwrap(), &shared);
+    assert_eq!(record.contents().filter(|it| it.id() == shared.id()).collect::<Vec<_>>(), [shared]);
 }
 
 #[test]

@@ -5,107 +5,49 @@ use crate::text::{printable, printable_path};
 
 /// Why content could not be listed, read, staged or moved into place.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
+pub(crate) enum Error {
     /// The target is there already, and replacing it was not asked for.
     #[error("{} already exists", printable_path(path))]
-    Exists {
-        /// The target.
-        path: PathBuf,
-    },
+    Exists { path: PathBuf },
     /// Another download holds the target's staging folder.
     #[error("another download to {} is running", printable_path(path))]
-    Busy {
-        /// The target.
-        path: PathBuf,
-    },
+    Busy { path: PathBuf },
     /// A file cannot be replaced just now.
     #[error("{} is open in another program, or is read-only; close it, and run this again", printable_path(path))]
-    InUse {
-        /// The file.
-        path: PathBuf,
-    },
+    InUse { path: PathBuf },
     /// A path to share, or a target's parent, is not there.
     #[error("{}: no such file or folder", printable_path(path))]
-    Missing {
-        /// What was looked for.
-        path: PathBuf,
-    },
+    Missing { path: PathBuf },
     /// A name cannot be used on this file system, or anywhere.
     #[error("cannot use \"{}\": {reason}", abridged(name))]
-    BadName {
-        /// The name or path, as it was given.
-        name: Vec<u8>,
-        /// The rule that it breaks.
-        reason: &'static str,
-    },
+    BadName { name: Vec<u8>, reason: &'static str },
     /// Two entries of a file list would land on one name.
     #[error("\"{}\" and \"{}\" clash: {reason}", abridged(first), abridged(second))]
-    Clash {
-        /// One path in the list.
-        first: Vec<u8>,
-        /// The other.
-        second: Vec<u8>,
-        /// How they collide.
-        reason: &'static str,
-    },
+    Clash { first: Vec<u8>, second: Vec<u8>, reason: &'static str },
     /// A folder or a file list passes a limit.
     #[error("{} has more than the limit of {limit} {what}", printable_path(path))]
-    TooMany {
-        /// The folder.
-        path: PathBuf,
-        /// What was counted.
-        what: &'static str,
-        /// The most that is allowed.
-        limit: usize,
-    },
+    TooMany { path: PathBuf, what: &'static str, limit: usize },
     /// The disk or the quota is full, or would be left too full.
     #[error("not enough space for {}{}", printable_path(path), advice(*short_by))]
-    NoSpace {
-        /// What was to be written.
-        path: PathBuf,
-        /// How many more free bytes it takes, if that is known.
-        short_by: Option<u64>,
-    },
+    NoSpace { path: PathBuf, short_by: Option<u64> },
     /// A file is no longer as it was listed or written.
     #[error("{} was changed, moved or deleted", printable_path(path))]
-    Changed {
-        /// The file.
-        path: PathBuf,
-    },
+    Changed { path: PathBuf },
     /// A partial download was left by a later version of lanfirst.
     #[error("{} has format {version}, from a newer lanfirst; upgrade, or delete its folder", printable_path(path))]
-    NewerFormat {
-        /// The file that names the format.
-        path: PathBuf,
-        /// That format.
-        version: u64,
-    },
+    NewerFormat { path: PathBuf, version: u64 },
     /// Something that is not ours has the staging folder's name.
     #[error("{} is in the way: it is not a staging folder of this user", printable_path(path))]
-    Foreign {
-        /// Where the staging folder belongs.
-        path: PathBuf,
-    },
+    Foreign { path: PathBuf },
     /// A call made no sense, such as a read past the end.
     #[error("{}: {reason}", printable_path(path))]
-    Invalid {
-        /// The content concerned.
-        path: PathBuf,
-        /// What was wrong.
-        reason: &'static str,
-    },
+    Invalid { path: PathBuf, reason: &'static str },
     /// The caller asked to stop.
     #[error("cancelled")]
     Cancelled,
     /// Any other refusal by the file system.
     #[error("{}: {source}", printable_path(path))]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's error.
-        source: io::Error,
-    },
+    Io { path: PathBuf, source: io::Error },
 }
 
 impl Error {

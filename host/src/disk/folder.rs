@@ -47,12 +47,19 @@ pub(super) struct Content {
     pub piece_length: u32,
 }
 
-/// A staging folder, seen from outside.
-#[derive(Debug)]
-pub(crate) struct StagingStatus {
+/// An unfinished download.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Partial {
+    /// Where it was going.
+    pub target: PathBuf,
+    /// The disk space that clearing it frees, reserved space included.
     pub staged_bytes: u64,
+    /// The length of the whole content, if that is known.
     pub length: Option<u64>,
+    /// When it was last worked on.
     pub modified: SystemTime,
+    /// Whether a download is running on it now.
     pub in_use: bool,
 }
 
@@ -77,8 +84,13 @@ pub(crate) fn make_folder(path: &Path) -> Result<PathBuf, Error> {
     })
 }
 
+/// Some network and FUSE file systems report nothing. A full one still fails the writes.
+pub(crate) fn space_at(folder: &Path) -> Option<fs4::FsStats> {
+    fs4::statvfs(folder).ok().filter(|space| space.total_space() > 0)
+}
+
 /// Describes the staging folder of a resolved `target`, if it has one.
-pub(crate) fn inspect_staging(target: &Path) -> Result<Option<StagingStatus>, Error> {
+pub(crate) fn inspect_staging(target: &Path) -> Result<Option<Partial>, Error> {
     let path = staging_path(target);
     if !is_there(&path)? {
         return Ok(None);
@@ -86,7 +98,8 @@ pub(crate) fn inspect_staging(target: &Path) -> Result<Option<StagingStatus>, Er
     let record = read_record(&path)?;
     let lock = platform::open_in(&path, lock::FILE_NAME, Access::Read);
     let modified = last_write(&path);
-    Ok(Some(StagingStatus {
+    Ok(Some(Partial {
+        target: target.into(),
         staged_bytes: walk::allocated_bytes(&path.join(PART)),
         length: record.and_then(|record| Some(record.content?.length)),
         modified,

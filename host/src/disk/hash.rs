@@ -2,13 +2,14 @@
 
 use std::num::NonZero;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use lanfirst_core::Layout;
 use sha1::{Digest, Sha1};
 
 use super::{Error, Store};
+use crate::sync::lock;
 
 /// Each thread holds a file open, and this many outrun any disk.
 const MAX_THREADS: usize = 32;
@@ -24,7 +25,7 @@ pub(crate) fn hash_pieces(
 ) -> Result<Vec<u8>, Error> {
     let mut hashes = vec![0; layout.pieces() as usize * 20];
     let queue = Mutex::new(hashes.chunks_exact_mut(20).zip(0..));
-    let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&queue).next();
     let hashed = Mutex::new(0);
     let failure = OnceLock::new();
 
@@ -36,7 +37,7 @@ pub(crate) fn hash_pieces(
                 Ok(hash) => slot.copy_from_slice(&hash),
                 Err(error) => return drop(failure.set(error)),
             }
-            let mut hashed = hashed.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut hashed = lock(&hashed);
             *hashed += u64::from(layout.size(piece));
             progress(*hashed);
         }

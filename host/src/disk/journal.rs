@@ -9,13 +9,14 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use lanfirst_core::{Id, Layout};
 use sha2::{Digest, Sha256};
 
 use super::STAGING_FORMAT;
 use super::platform::{self, Access};
+use crate::sync::lock;
 
 pub(super) const FILE_NAME: &str = "journal";
 const MAGIC: &[u8; 16] = b"lanfirst journal";
@@ -63,7 +64,7 @@ impl Journal {
 
     /// Writes after the last whole entry, and so over a torn one.
     pub(super) fn append(&self, piece: u32, hash: [u8; 20]) -> io::Result<()> {
-        let tail = &mut *self.tail.lock().unwrap_or_else(PoisonError::into_inner);
+        let tail = &mut *lock(&self.tail);
         if tail.entries >= MAX_ENTRIES {
             return Err(io::Error::other("the journal is full"));
         }

@@ -5,6 +5,7 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use super::error::At;
+use super::folder::space_at;
 use super::{Error, platform};
 
 #[derive(Debug)]
@@ -17,7 +18,7 @@ pub(crate) enum Loose {
 impl Loose {
     /// A nameless file of this length in `folder`, which no kill can leave behind.
     pub(crate) fn spool(folder: &Path, length: u64, keep_free: u64) -> Result<Self, Error> {
-        if fs4::available_space(folder).is_ok_and(|space| space < length.saturating_add(keep_free)) {
+        if space_at(folder).is_some_and(|space| space.available_space() < length.saturating_add(keep_free)) {
             return Err(Error::NoSpace { path: folder.into(), short_by: None });
         }
         let file = tempfile::tempfile_in(folder).at(folder)?;

@@ -33,9 +33,10 @@ mod walk;
 
 pub(crate) use digests::{Digester, digests, sha256};
 pub(crate) use earlier::Earlier;
-pub use error::Error;
+pub(crate) use error::Error;
 pub(crate) use finish::{Syncing, sync_together};
-pub(crate) use folder::{clear_staging, has_spent_staging, inspect_staging, make_folder, resolve_target};
+pub use folder::Partial;
+pub(crate) use folder::{clear_staging, has_spent_staging, inspect_staging, make_folder, resolve_target, space_at};
 pub(crate) use hash::{hash_piece, hash_pieces};
 pub(crate) use loose::Loose;
 pub(crate) use manifest::{Entry, Kind, Manifest, Skipped, Stamp};

@@ -6,8 +6,10 @@
 
 use std::fs::File;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
+
+use crate::sync::lock;
 
 /// Leaves most of macOS's default limit of 256 to sockets.
 const CAPACITY: usize = 48;
@@ -79,5 +81,5 @@ impl Drop for OpenFiles {
 }
 
 fn slots() -> MutexGuard<'static, Vec<Slot>> {
-    SLOTS.lock().unwrap_or_else(PoisonError::into_inner)
+    lock(&SLOTS)
 }

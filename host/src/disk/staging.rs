@@ -8,7 +8,7 @@ use std::sync::Arc;
 use lanfirst_core::{Id, Layout};
 
 use super::error::At;
-use super::folder::{Content, Record, StagingFolder};
+use super::folder::{Content, Record, StagingFolder, space_at};
 use super::journal::{self, Journal};
 use super::names::Rules;
 use super::update::Steps;
@@ -285,9 +285,4 @@ impl Stream {
         self.length += length;
         self.file.write_all(bytes).at(&self.target)
     }
-}
-
-/// Some network and FUSE file systems report nothing. A full one still fails the writes.
-fn space_at(folder: &Path) -> Option<fs4::FsStats> {
-    fs4::statvfs(folder).ok().filter(|space| space.total_space() > 0)
 }

@@ -239,15 +239,10 @@ impl Store {
     }
 
     fn new(root: &Path, manifest: Arc<Manifest>, phase: Phase) -> Self {
-        let ends = manifest.files.iter().scan(0u64, |end, entry| {
-            *end = end.saturating_add(entry.length);
-            Some(*end)
-        });
-        let root = root.into();
         Self {
-            ends: ends.collect(),
+            ends: manifest.ranges().map(|range| range.end).collect(),
             manifest,
-            place: RwLock::new(Place { root, phase }),
+            place: RwLock::new(Place { root: root.into(), phase }),
             open_files: OpenFiles::new(),
             turns: Default::default(),
         }

@@ -34,6 +34,13 @@ impl Job {
         if let Output::Path(target) = &self.output { Some(target) } else { None }
     }
 
+    /// Does work that blocks on the target, if there is one.
+    pub(super) async fn with_target(self: &Arc<Self>, work: fn(&Target)) {
+        if self.target().is_some() {
+            self.blocking(move |job| job.target().map(work)).await;
+        }
+    }
+
     /// Does work that blocks, on one of the host's threads.
     pub(super) async fn blocking<T: Send + 'static>(
         self: &Arc<Self>,

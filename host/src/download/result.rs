@@ -73,7 +73,7 @@ pub(super) async fn complete(job: &Arc<Job>, candidate: Candidate) -> Result<Aft
     }
     // After the offers, so that a `serve` in this process finds them served.
     record(job, &offers, &done).await;
-    job.blocking(|job| job.target().into_iter().for_each(|target| target.tidy())).await;
+    job.with_target(|target| target.tidy()).await;
     Ok(afterlife)
 }
 
@@ -166,7 +166,7 @@ async fn keep(job: &Arc<Job>, candidate: &Candidate, audience: Audience) -> bool
         let sha256 = sha256.map_or_else(|| disk::sha256(&store, cancel), Ok)?;
         let file = Offer::content_of_file(&store, Id::of_sha256(&sha256), Some(&content), cancel)?;
         let more: Vec<Id> = job.plan.digests.iter().filter_map(|digest| digest.key()).collect();
-        cache.add(group, &Record::new(sha256, &file, &content), &more, &store, cancel)
+        cache.add(group, &Record::new(sha256, &file, &content), &more, &store, job.host.config.keep_free, cancel)
     };
     job.blocking(add).await.inspect_err(|error| log::info!("the download is not cached: {error}")).is_ok()
 }
@@ -190,7 +190,7 @@ impl Afterlife {
             Some(_) if !stays => return Ok(()),
             Some(running) => {
                 running.keep();
-                library.adopt(running.id(), first);
+                library.adopt(running.id(), first, job.plan.fetch.swarm.clone());
                 running.id()
             }
             None => library.offer(first, job.plan.fetch.swarm.clone().filter(|_| stays))?,

@@ -90,7 +90,7 @@ async fn run(job: &Arc<Job>) -> Option<result::Afterlife> {
     let mut outcome = obtain_and_complete(job).await;
     let is_of_disk = |cause: &Cause| matches!(Error::from(cause.clone()), Error::FileSystem(_));
     if outcome.as_ref().is_err_and(is_of_disk) && job.has_borrowed.load(Ordering::Relaxed) {
-        job.blocking(|job| job.target().into_iter().for_each(Target::discard)).await;
+        job.with_target(Target::discard).await;
         outcome = Box::pin(obtain_and_complete(job)).await;
     }
     job.turn.end();
@@ -168,7 +168,7 @@ async fn obtain(job: &Arc<Job>) -> Result<Option<Candidate>, Cause> {
         let was_staged = !candidate.is_own();
         drop(candidate);
         if was_staged {
-            job.blocking(|job| job.target().into_iter().for_each(Target::discard)).await;
+            job.with_target(Target::discard).await;
         }
         reliance = if reliance == Reliance::Version && job.plan.pin().is_none() {
             Reliance::Samples
@@ -229,7 +229,7 @@ async fn report_progress<Never>(job: &Arc<Job>) -> Never {
         if progress != reported {
             reported = progress.clone();
             job.host.events.push(Event::Progress { download: job.ticket.id(), progress });
-            job.blocking(|job| job.target().into_iter().for_each(Target::note_partial)).await;
+            job.with_target(Target::note_partial).await;
         }
     }
 }

@@ -40,13 +40,13 @@ impl Library {
     pub(crate) fn offer(&self, offer: &Offer, swarm: Option<Swarm>) -> Result<TransferId, Error> {
         let mut catalog = lock(&self.catalog);
         let id = self.engine.share(offer.content.clone(), offer.store.clone(), offer.audience, swarm.clone())?;
-        catalog.insert(id, Entry { swarm, ..self.entry(id, offer) });
+        catalog.insert(id, self.entry(id, offer, swarm));
         Ok(id)
     }
 
     /// Lets a finished download's transfer go on as a share.
-    pub(crate) fn adopt(&self, id: TransferId, offer: &Offer) {
-        lock(&self.catalog).insert(id, self.entry(id, offer));
+    pub(crate) fn adopt(&self, id: TransferId, offer: &Offer, swarm: Option<Swarm>) {
+        lock(&self.catalog).insert(id, self.entry(id, offer, swarm));
     }
 
     /// Notes content in the state folder, for `serve` and for later downloads.
@@ -185,9 +185,9 @@ impl Library {
         self.offer_again(id, &Offer { content, store: entry.store, audience: Audience::Group(group), by_sha256: true })
     }
 
-    fn entry(&self, id: TransferId, offer: &Offer) -> Entry {
+    fn entry(&self, id: TransferId, offer: &Offer, swarm: Option<Swarm>) -> Entry {
         let group = self.engine.read(|node| node.group_of(id));
-        Entry { store: offer.store.clone(), group, key: offer.key(), by_sha256: offer.by_sha256, swarm: None }
+        Entry { store: offer.store.clone(), group, key: offer.key(), by_sha256: offer.by_sha256, swarm }
     }
 
     fn with_copies(&self, id: TransferId) -> Option<(Entry, Vec<(TransferId, Entry)>)> {

@@ -46,14 +46,14 @@ impl Entry for Baseline {
     const IS_DURABLE: bool = false;
 
     fn file_id(&self) -> Option<Id> {
-        Some(target_id(&self.target))
+        Some(entry::path_id(&self.target))
     }
 }
 
 impl Baselines {
     /// The latest first. What cannot be read counts as none.
     pub(crate) fn of(&self, target: &Path) -> Vec<Earlier> {
-        let baseline = entry::read::<Baseline>(&entry::path_of(&self.0, target_id(target))).ok().flatten();
+        let baseline = entry::read::<Baseline>(&entry::path_of(&self.0, entry::path_id(target))).ok().flatten();
         let earlier = |Torrent { info, stamps, version_of }| {
             let mut content = Content::torrent(info).ok()?;
             let (id, length) = (content.id(), content.layout().length());
@@ -69,15 +69,11 @@ impl Baselines {
             let version_of = content.version.map(|(name, version)| (name, version.seen));
             Some(Torrent { info: content.info()?.into(), stamps: stamps.clone(), version_of })
         };
-        let (id, torrents) = (target_id(target), torrents.filter_map(stored).take(MAX_TORRENTS).collect());
+        let (id, torrents) = (entry::path_id(target), torrents.filter_map(stored).take(MAX_TORRENTS).collect());
         entry::write(&entry::path_of(&self.0, id), &Baseline { target: target.into(), torrents })?;
         // IDs are hashes, so this picks one target in 64, and spreads the cost of listing the folder.
         if id.0[0] < 4 { entry::drop_oldest::<Baseline>(&self.0, MAX_TARGETS) } else { Ok(()) }
     }
-}
-
-fn target_id(target: &Path) -> Id {
-    entry::hash_id(&[target.as_os_str().as_encoded_bytes()])
 }
 
 #[cfg(test)]
@@ -89,7 +85,8 @@ mod tests {
     #[test]
     fn format_1_opens_and_is_what_is_written() {
         let (folder, target) = (tempfile::tempdir().unwrap(), Path::new("/home/me/data"));
-        let (baselines, path) = (Baselines(folder.path().into()), entry::path_of(folder.path(), target_id(target)));
+        let (baselines, path) =
+            (Baselines(folder.path().into()), entry::path_of(folder.path(), entry::path_id(target)));
         let fixture = include_str!("../../tests/fixtures/baseline-1.json");
         fs::write(&path, fixture).unwrap();
         let [earlier] = &baselines.of(target)[..] else { panic!() };

@@ -140,6 +140,10 @@ pub(super) fn ids_in(folder: &Path) -> Result<Vec<Id>, Error> {
     Ok(ids)
 }
 
+pub(super) fn path_id(path: &Path) -> Id {
+    hash_id(&[path.as_os_str().as_encoded_bytes()])
+}
+
 /// Names an entry by a hash, which is safe whatever it is made of.
 pub(super) fn hash_id(parts: &[&[u8]]) -> Id {
     let mut id = Id::default();

@@ -6,61 +6,34 @@ use crate::text::{printable, printable_path};
 
 /// Why the state folder could not be read or changed.
 #[derive(Debug, thiserror::Error)]
-#[non_exhaustive]
-pub enum Error {
+pub(crate) enum Error {
     /// There is no default place for the state folder.
     #[error("there is no home folder to keep state in; name a state folder")]
     NoHome,
     /// An entry cannot be understood.
     #[error("{} is damaged ({}); {cure}", printable_path(path), printable(detail))]
-    Damaged {
-        /// The entry's file.
-        path: PathBuf,
-        /// What is wrong with it.
-        detail: String,
-        /// What the user can do.
-        cure: &'static str,
-    },
+    Damaged { path: PathBuf, detail: String, cure: &'static str },
     /// An entry was written by a later version of lanfirst.
     #[error(
         "{} has format {version}, from a newer lanfirst; upgrade, or use another state folder",
         printable_path(path)
     )]
-    NewerFormat {
-        /// The entry's file.
-        path: PathBuf,
-        /// Its format.
-        version: u64,
-    },
+    NewerFormat { path: PathBuf, version: u64 },
     /// An entry is, or would be, larger than any sound one.
     #[error("{} is over the limit of {limit} bytes for an entry", printable_path(path))]
-    TooLarge {
-        /// The entry's file.
-        path: PathBuf,
-        /// The most bytes that an entry of its kind may take.
-        limit: u64,
-    },
+    TooLarge { path: PathBuf, limit: u64 },
     /// The entry that was asked for is not there.
     #[error("{} is gone", printable_path(path))]
-    Missing {
-        /// The entry's file.
-        path: PathBuf,
-    },
+    Missing { path: PathBuf },
     /// A group with this name but another secret is stored.
     #[error(
         "this machine is already in another group named \"{}\"; leave it first, or join with --replace",
         printable(name)
     )]
-    GroupExists {
-        /// The stored group's name.
-        name: String,
-    },
+    GroupExists { name: String },
     /// Other processes hold a lock, or all of the identity slots.
     #[error("{} is locked by other lanfirst processes", printable_path(path))]
-    Locked {
-        /// The lock file, or the folder of slots.
-        path: PathBuf,
-    },
+    Locked { path: PathBuf },
     /// The file system has no locks.
     #[error("the state folder's file system has no locks")]
     NoLocks,
@@ -69,12 +42,7 @@ pub enum Error {
     Partial(#[from] disk::Error),
     /// The file system refused, perhaps because it is full.
     #[error("{}: {source}", printable_path(path))]
-    Io {
-        /// The file or folder.
-        path: PathBuf,
-        /// The system's error.
-        source: io::Error,
-    },
+    Io { path: PathBuf, source: io::Error },
 }
 
 /// Names the path in a failed system call.

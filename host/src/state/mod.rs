@@ -20,10 +20,9 @@ mod totals;
 
 pub(crate) use cache_limit::CacheLimit;
 pub(crate) use entry::{Listing, Lock};
-pub use error::Error;
+pub(crate) use error::Error;
 pub(crate) use folder::StateDir;
 pub(crate) use groups::StoredGroup;
 pub(crate) use holdings::{Holding, HoldingKey, Pieces};
 pub(crate) use identity::Identity;
-pub use partials::Partial;
 pub(crate) use receipts::{Receipt, Receipts};

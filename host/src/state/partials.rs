@@ -1,7 +1,6 @@
 //! Notes of where downloads were staged, so that abandoned ones can be found again.
 
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use lanfirst_core::Id;
 use serde::{Deserialize, Serialize};
@@ -9,26 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::encoding;
 use super::entry::{self, Entry, Listing};
 use super::error::Error;
-use crate::disk;
+use crate::disk::{self, Partial};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Partials(pub(super) PathBuf);
-
-/// An unfinished download.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Partial {
-    /// Where it was going.
-    pub target: PathBuf,
-    /// The disk space that clearing it frees, reserved space included.
-    pub staged_bytes: u64,
-    /// The length of the whole content, if that is known.
-    pub length: Option<u64>,
-    /// When it was last worked on.
-    pub modified: SystemTime,
-    /// Whether a download is running on it now.
-    pub in_use: bool,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Note {
@@ -40,7 +23,7 @@ impl Entry for Note {
     const CURE: &'static str = "delete it";
 
     fn file_id(&self) -> Option<Id> {
-        Some(target_id(&self.target))
+        Some(entry::path_id(&self.target))
     }
 }
 
@@ -53,13 +36,7 @@ impl Partials {
         let mut entries = Vec::new();
         for Note { target } in notes {
             match disk::inspect_staging(&target) {
-                Ok(Some(status)) => entries.push(Partial {
-                    target,
-                    staged_bytes: status.staged_bytes,
-                    length: status.length,
-                    modified: status.modified,
-                    in_use: status.in_use,
-                }),
+                Ok(Some(partial)) => entries.push(partial),
                 Ok(None) => problems.extend(self.remove_note(&target).err()),
                 Err(error) => problems.push(error.into()),
             }
@@ -91,10 +68,6 @@ impl Partials {
     }
 
     fn note_path(&self, target: &Path) -> PathBuf {
-        entry::path_of(&self.0, target_id(target))
+        entry::path_of(&self.0, entry::path_id(target))
     }
-}
-
-fn target_id(target: &Path) -> Id {
-    entry::hash_id(&[target.as_os_str().as_encoded_bytes()])
 }
