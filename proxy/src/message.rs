@@ -9,6 +9,7 @@ use httparse::{ParserConfig, Status};
 use lanfirst_core::origin::{Head, Url};
 
 const MAX_HEAD: usize = 256 << 10;
+const TLS_HANDSHAKE: u8 = 22;
 /// Programs have their own patience. This only frees what they have forgotten.
 pub const MAX_SILENCE: Duration = Duration::from_secs(3600);
 /// They are meant for us, and not for the origin.
@@ -276,8 +277,13 @@ async fn copy(
 async fn read_head(from: &mut (impl AsyncBufRead + Unpin)) -> io::Result<Option<Vec<u8>>> {
     let (mut head, mut length) = (Vec::new(), 0);
     while length < MAX_HEAD {
-        if head.is_empty() && in_time(from.fill_buf()).await?.is_empty() {
-            return Ok(None);
+        if head.is_empty() {
+            match in_time(from.fill_buf()).await?.first() {
+                None => return Ok(None),
+                // Image clients try TLS first, and would wait 10 s for an answer to their hello.
+                Some(&TLS_HANDSHAKE) => break,
+                Some(_) => {}
+            }
         }
         let line = read_line(from).await?;
         length += line.len();

@@ -256,7 +256,7 @@ def test_inbound_tcp_is_blocked(make_lan, walled):
     lan.join_group(1, 2)
     holder, link, _ = share_noise(lan, 1)
     # This outlasts the holder's own announcements, so that the newcomer's must do.
-    assert len(peers(lan, 1)) == 1
+    assert peers(lan, 1) == {}
     download = stay(lan, 2, link)
     assert same(download.event()["path"], lan.home(1) / "shared/data.bin")
     if walled == 2:

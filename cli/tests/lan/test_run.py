@@ -186,6 +186,13 @@ def test_daemons_take_one_copy_through_standing_proxies(make_lan, client):
     assert site.published_bytes() / one_copy - 1 <= 1.05
 
 
+def test_a_standing_proxy_answers_a_tls_hello_without_waiting_for_more(make_lan):
+    site = Site(make_lan(2))
+    site.serve(2, "--proxy", "3142")
+    ask = "import socket; s = socket.create_connection(('127.0.0.1', 3142), 5); s.send(b'\\26\\3\\1'); print(s.recv(12))"
+    assert "HTTP/1.1 400" in site.lan.run(2, sys.executable, "-c", ask)
+
+
 def test_a_standing_proxy_is_no_open_relay(make_lan):
     site = Site(make_lan(3))
     write(site.lan.home(2) / "local/a.deb", "secret")

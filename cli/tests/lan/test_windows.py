@@ -23,8 +23,11 @@ pytestmark = pytest.mark.skipif(not WINDOWS, reason="LANFIRST_WINDOWS names no c
 
 
 def status(process):
-    """On a busy machine Wine kills a process that is slow to leave after its exit. The output then has the status."""
-    if process.wait() != -signal.SIGKILL:
+    """Wine's own half of a process can die of a signal after the program's exit. The output then has the status.
+
+    A crash of the program is a Windows exception, which Wine reports as an exit status and never as a signal.
+    """
+    if process.wait() not in (-signal.SIGKILL, -signal.SIGSEGV):
         return process.wait()
     return json.loads(process.stdout.splitlines()[-1]).get("status", 0)
 

@@ -77,6 +77,9 @@ impl Roots {
             store.add_parsable_certificates(self.certificates.clone());
             let verifier = WebPkiServerVerifier::builder_with_provider(store.into(), provider.clone()).build();
             verifier.map_err(|error| Error::General(error.to_string()))?
+        } else if self.certificates.is_empty() {
+            // On Windows, even an empty list of extra roots takes a chain engine of its own.
+            Arc::new(rustls_platform_verifier::Verifier::new(provider.clone())?)
         } else {
             Arc::new(rustls_platform_verifier::Verifier::new_with_extra_roots(
                 self.certificates.clone(),
