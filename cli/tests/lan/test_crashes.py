@@ -133,10 +133,11 @@ def test_fetchers_killed_at_random_moments(make_lan, runtime):
         # Not even --force puts a file in place of a folder.
         if not force or (target.is_dir() and not isinstance(whole, dict)):
             remove(target)
-        before = digest(target)
+        # No rename puts a folder in place of a file, so the file goes first.
+        allowed = [digest(target), whole] + [None] * (target.is_file() and isinstance(whole, dict))
         for _ in range(generator.choice([1, 1, 2, 3])):
             kills += kill_after(get(link, *force), generator.uniform(0, span))
-            assert digest(target) in (before, whole)
+            assert digest(target) in allowed
         done = finish(get(link, *force))
         resumed += 0 < done["reused_bytes"] < done["bytes"]
         assert digest(target) == whole
