@@ -1,5 +1,6 @@
 """Timed processes on a LAN of network namespaces, and the figures that come of them."""
 
+import mmap
 import os
 import random
 import re
@@ -213,6 +214,10 @@ class Rig:
             for offset in range(0, size, MIB):
                 file.write(os.urandom(min(MIB, size - offset)))
         return path
+
+    def use_memory(self, size: int) -> None:
+        """A virtual machine gives idle memory back to its host, and whichever tool is next would pay to regain it."""
+        mmap.mmap(-1, size + size // 4, mmap.MAP_PRIVATE | mmap.MAP_POPULATE).close()
 
     def kill_all(self) -> None:
         for process in self._running:

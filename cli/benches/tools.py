@@ -31,6 +31,7 @@ class Tool(ABC):
     def fetch(self, host: int | None = None) -> Figures:
         copy = self.rig.folder / "copy" / self.original.name
         copy.parent.mkdir(exist_ok=True)
+        self.rig.use_memory(self.original.stat().st_size)
         cpu_before = sum(holder.cpu_seconds() for holder in self.holders)
         fetcher = self.start_fetcher(host or next(self._fetchers), copy)
         figures = {"s": fetcher.seconds_until(self.done)}

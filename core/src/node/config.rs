@@ -218,7 +218,7 @@ impl Default for Limits {
             lookups: 8,
             events: 1024,
             record: MAX_RECORD,
-            window: 8 << 20,
+            window: 4 << 20,
             backlog: 2 << 20,
             metadata: torrent::MAX_METADATA,
             pieces: Layout::MAX_PIECES,

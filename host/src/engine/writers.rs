@@ -21,6 +21,8 @@ use crate::workers::{BLOCK_JOBS, Workers};
 const READ_BACK_SIZE: usize = 128 << 10;
 /// With this many bytes waiting to be written, origins are not read.
 const MAX_BACKLOG: usize = 4 << 20;
+/// A report waits for the node's lock, which is held while records are opened, and then sends a request.
+const TASKS_PER_REPORT: usize = 8;
 
 pub(crate) struct Writers {
     workers: Workers,
@@ -52,7 +54,9 @@ struct Lane {
     prefixes: Option<Prefixes>,
 }
 
-type Task = Box<dyn FnOnce(&mut Prefixes) + Send>;
+/// It gives the call that reports its outcome.
+type Task = Box<dyn FnOnce(&mut Prefixes) -> Report + Send>;
+type Report = Box<dyn FnOnce()>;
 
 /// For each piece that is being written, by its storage's address and its number, the hash of its start.
 #[derive(Default)]
@@ -67,7 +71,8 @@ struct Prefix {
 
 impl Writers {
     pub(super) fn new(workers: Workers) -> Self {
-        let count = thread::available_parallelism().map_or(1, NonZero::get).min(BLOCK_JOBS);
+        // One core is left to the thread that receives.
+        let count = (thread::available_parallelism().map_or(1, NonZero::get) - 1).clamp(1, BLOCK_JOBS);
         let lane = |_| Arc::new(Mutex::new(Lane { tasks: VecDeque::new(), prefixes: Some(Prefixes::default()) }));
         Self { workers, lanes: (0..count).map(lane).collect(), backlog: Arc::default() }
     }
@@ -90,7 +95,7 @@ impl Writers {
             backlog.bytes.fetch_sub(copy.len(), Ordering::SeqCst);
             backlog.buffers.give(copy);
             backlog.shrunk.ring();
-            done(result);
+            Box::new(|| done(result))
         });
     }
 
@@ -102,7 +107,10 @@ impl Writers {
         range: Range<u64>,
         done: impl FnOnce(Result<[u8; 20], disk::Error>) + Send + 'static,
     ) {
-        self.queue(piece, move |prefixes| done(prefixes.hash(&storage, piece, range)));
+        self.queue(piece, move |prefixes| {
+            let hash = prefixes.hash(&storage, piece, range);
+            Box::new(|| done(hash))
+        });
     }
 
     /// Completes when little enough waits to be written. The node's window does not cover an origin's bytes.
@@ -114,7 +122,7 @@ impl Writers {
         self.backlog.buffers.trim();
     }
 
-    fn queue(&self, piece: u32, task: impl FnOnce(&mut Prefixes) + Send + 'static) {
+    fn queue(&self, piece: u32, task: impl FnOnce(&mut Prefixes) -> Report + Send + 'static) {
         let shared = &self.lanes[piece as usize % self.lanes.len()];
         let mut lane = lock(shared);
         lane.tasks.push_back(Box::new(task));
@@ -123,9 +131,12 @@ impl Writers {
         let shared = shared.clone();
         self.workers.spawn(move || {
             let mut lane = lock(&shared);
-            while let Some(task) = lane.tasks.pop_front() {
+            while !lane.tasks.is_empty() {
+                let count = lane.tasks.len().min(TASKS_PER_REPORT);
+                let tasks: Vec<Task> = lane.tasks.drain(..count).collect();
                 drop(lane);
-                task(&mut prefixes);
+                let reports: Vec<Report> = tasks.into_iter().map(|task| task(&mut prefixes)).collect();
+                reports.into_iter().for_each(|report| report());
                 lane = lock(&shared);
             }
             lane.prefixes = Some(prefixes);

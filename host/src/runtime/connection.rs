@@ -11,8 +11,8 @@ use crate::sync::Signal;
 
 /// All that an idle or unauthenticated connection takes.
 const FIRST_INLET_SIZE: usize = 4 << 10;
-/// The records in a connection's buffers under load. Three make system calls rare, and stay in cache.
-const BATCH: usize = 3;
+/// The records in a connection's buffers under load. Four make system calls rare, and stay in cache.
+const BATCH: usize = 4;
 
 /// A connection to be made. Dropping it reports a failure.
 pub struct Dial {

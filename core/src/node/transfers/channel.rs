@@ -22,7 +22,7 @@ use crate::node::socket::drain_into;
 use crate::node::{ConnId, Content, Refused, Source};
 use crate::{Id, Instant, Layout};
 
-/// Our open requests. With 16 KiB blocks that is 2 MiB, a peer's share of the window.
+/// Our open requests. With 16 KiB blocks that is 2 MiB, a lone peer's share of the window.
 const MAX_REQUESTS: usize = 128;
 /// The peer's requests that we queue.
 const MAX_UPLOADS: usize = 256;

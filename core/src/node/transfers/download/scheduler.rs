@@ -151,6 +151,8 @@ impl Scheduler {
         let (now, window, sources) = (scope.now(), scope.cx.limits().window, scope.cx.config().sources);
         let is_ready = |it: &Supplier| !it.is_exhausted && (it.requested > 0 || self.sources() < sources);
         let is_ready = self.suppliers.get(&conn).is_some_and(is_ready);
+        // A lone peer leaves half of the window to the next.
+        let share = window / self.sources().max(2).min(sources.max(1));
         let channel = scope.channels.get_mut(conn).filter(|channel| is_ready && channel.is_useful());
         let Some((supplier, channel)) = self.suppliers.get_mut(&conn).zip(channel) else { return };
         if supplier.requested == 0 {
@@ -159,7 +161,7 @@ impl Scheduler {
         }
         let length = if channel.terms().big_blocks && window >= 16 * BIG_BLOCK as usize { BIG_BLOCK } else { UNIT };
         let depth = bytes_in(channel.pace().horizon, supplier.meter.rate()).max(MIN_DEPTH * u64::from(length));
-        let depth = depth.min((window / sources.max(1)).max(1) as u64) as usize;
+        let depth = depth.min(share.max(1) as u64) as usize;
         while supplier.requested < depth && channel.takes_requests() && scope.window.admits(length) {
             let current = supplier.current.filter(|index| channel.peer().may_request(*index));
             let current =
