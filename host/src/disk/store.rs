@@ -17,6 +17,8 @@ use crate::sync::lock;
 
 /// Small enough to be still in the processor's own cache when it is hashed.
 const VISIT_LENGTH: u64 = 128 << 10;
+/// Each stretch of this length goes to the disk once its end is written, which leaves the last sync little to wait for.
+const WRITE_BACK: u64 = 2 << 20;
 /// What messages call loose content.
 const LOOSE: &str = "the copy in the cache folder";
 
@@ -170,10 +172,13 @@ impl Store {
         for span in self.spans(&place, offset, bytes.len())? {
             let bytes = &bytes[span.buffer];
             if let Some(file) = self.file(&place, span.index, true)? {
-                let _turn = lock(&self.turns[span.index % self.turns.len()]);
+                let turn = lock(&self.turns[span.index % self.turns.len()]);
                 platform::write_all_at(&file, bytes, span.offset)
                     .map_err(|error| Error::io(self.shown(&place, span.index), error))?;
-                place.extend(span.index, span.offset + bytes.len() as u64);
+                drop(turn);
+                let end = span.offset + bytes.len() as u64;
+                place.extend(span.index, end);
+                platform::start_write_back(&file, span.offset / WRITE_BACK * WRITE_BACK..end / WRITE_BACK * WRITE_BACK);
             }
         }
         Ok(())

@@ -62,3 +62,13 @@ fn regular(file: File) -> io::Result<File> {
     }
     Ok(file)
 }
+
+/// Has the system start to write a range to the disk. Unlike a sync, it leaves a failure for the next sync to report.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn start_write_back(file: &File, range: std::ops::Range<u64>) {
+    // Linux starts writing the dirty pages, and keeps those in its cache.
+    #[cfg(target_os = "linux")]
+    if let length @ Some(_) = std::num::NonZero::new(range.end - range.start) {
+        let _ = rustix::fs::fadvise(file, range.start, length, rustix::fs::Advice::DontNeed);
+    }
+}
