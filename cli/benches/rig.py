@@ -160,7 +160,8 @@ class Rig:
     def start(self, host: int, *command: Word, env: Mapping[str, str] = {}) -> Timed:
         # `ip netns exec` also remounts /sys, which takes milliseconds.
         words = ["nsenter", f"--net=/run/netns/{self.lan.prefix}-{host}", *map(str, command)]
-        self._running.append(Timed(words, {"PATH": os.environ["PATH"], **env}, self.new_path("log")))
+        inherited = {name: os.environ[name] for name in ("PATH", "OPENSSL_ia32cap") if name in os.environ}
+        self._running.append(Timed(words, inherited | dict(env), self.new_path("log")))
         return self._running[-1]
 
     def lanfirst(
