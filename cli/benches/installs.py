@@ -26,6 +26,7 @@ def install_rounds(rig: Rig, options: Options, client: str, is_far: bool) -> Med
     def install(bare: bool = False, is_cold: bool = False) -> Figures:
         state = rig.new_path("state")
         group = rig.new_group()["LANFIRST_GROUP"] if is_cold else invite
+        rig.use_memory(3 * sum(sizes))
         began = time.perf_counter()
         process = site.install(3, script, bare=bare, LANFIRST_STATE_DIR=state, LANFIRST_GROUP=group)
         status, seconds = process.wait(600), time.perf_counter() - began

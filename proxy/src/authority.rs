@@ -7,8 +7,8 @@ use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
     KeyUsagePurpose,
 };
-use rustls::ServerConfig;
 use rustls::pki_types::PrivateKeyDer;
+use rustls::{NamedGroup, ServerConfig};
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// Some clients refuse a certificate that lasts more than 398 days.
@@ -40,8 +40,10 @@ impl Authority {
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let chain = vec![parameters.signed_by(&key, &self.0)?.der().clone()];
         #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
-        let builder = ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions()?;
+        let mut provider = rustls::crypto::ring::default_provider();
+        // uv would choose it, and it costs milliseconds for each of its many connections.
+        provider.kx_groups.retain(|group| group.name() != NamedGroup::secp384r1);
+        let builder = ServerConfig::builder_with_provider(provider.into()).with_safe_default_protocol_versions()?;
         let mut config =
             builder.with_no_client_auth().with_single_cert(chain, PrivateKeyDer::Pkcs8(key.serialize_der().into()))?;
         config.alpn_protocols = vec![b"http/1.1".into()];
