@@ -124,15 +124,28 @@ impl Cache {
         // It takes its name when it is whole, since a reader that has checked a piece does not check it again.
         let unnamed =
             path.with_extension(format!("{:016x}", getrandom::u64().map_err(io::Error::other).map_err(failed)?));
-        let (file, names) = self.make_room(&unnamed, record.length, &named, &json, keep_free).map_err(failed)?;
+        let ledger = self.make_room(record.length, named.len(), json.len(), keep_free).map_err(failed)?;
+        // The files have their full length before anyone else can count them.
+        let create = |path: &Path, bytes: &[u8], length| {
+            let file = platform::open_below(&self.folder, path, Access::Create)?;
+            platform::write_all_at(&file, bytes, 0).and_then(|()| file.set_len(length)).map(|()| file)
+        };
+        let names = named.iter().map(|name| create(name, &json, json.len() as u64));
+        let names: Vec<File> = names.collect::<Result<_, _>>().map_err(failed)?;
+        let uncopied = if from.name_spool(&unnamed) { 0 } else { record.length };
+        let file = create(&unnamed, &[], record.length).map_err(failed)?;
+        drop(ledger);
         let copy = |offset, bytes: &[u8]| platform::write_all_at(&file, bytes, offset).map_err(failed);
         let name = || {
             let now = SystemTime::now();
             names.iter().chain([&file]).try_for_each(|file| file.set_modified(now))?;
             fs::rename(&unnamed, &path)
         };
-        let copied = from.visit(0..record.length, cancel, copy).and_then(|()| from.check());
-        copied.and_then(|()| name().map_err(failed)).inspect_err(|_| _ = fs::remove_file(&unnamed))
+        let copied = from.visit(0..uncopied, cancel, copy).and_then(|()| from.check());
+        let added = copied.and_then(|()| name().map_err(failed));
+        // A rename leaves it too, if both names are of one file.
+        let _ = fs::remove_file(&unnamed);
+        added
     }
 
     /// A nameless file for a download that has no target. It is not counted against the limit.
@@ -175,27 +188,15 @@ impl Cache {
         }
     }
 
-    /// The files of an object and of its names, which have their full length before anyone else can count them.
-    fn make_room(
-        &self,
-        path: &Path,
-        length: u64,
-        names: &[PathBuf],
-        record: &[u8],
-        keep_free: u64,
-    ) -> io::Result<(File, Vec<File>)> {
+    /// Books an object and its names.
+    fn make_room(&self, length: u64, names: usize, record: usize, keep_free: u64) -> io::Result<Ledger<'_>> {
         self.make_folder()?;
         let ledger = Ledger::lock(&self.folder)?;
         let free = disk::space_at(&self.folder).map_or(u64::MAX, |space| space.available_space());
         let spare = i128::from(free) - i128::from(keep_free);
-        let names_cost = names.len() as u64 * NAME_COST.max(record.len() as u64);
+        let names_cost = names as u64 * NAME_COST.max(record as u64);
         ledger.book(length.saturating_add(names_cost), self.limit(), spare)?;
-        let create = |path: &Path, bytes: &[u8], length| {
-            let file = platform::open_below(&self.folder, path, Access::Create)?;
-            platform::write_all_at(&file, bytes, 0).and_then(|()| file.set_len(length)).map(|()| file)
-        };
-        let names = names.iter().map(|name| create(name, record, record.len() as u64)).collect::<Result<_, _>>()?;
-        Ok((create(path, &[], length)?, names))
+        Ok(ledger)
     }
 
     fn make_folder(&self) -> io::Result<()> {

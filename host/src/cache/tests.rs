@@ -24,10 +24,13 @@ fn cache(limit: u64) -> (TempDir, Cache) {
 
 /// An object full of `byte`, under a key full of it.
 fn add(cache: &Cache, byte: u8, length: usize) -> bool {
-    let store = Store::loose(Loose::Bytes(vec![byte; length]), length as u64);
-    let content = Offer::content_of_file(&store, Id::default(), None, &GO_ON).unwrap();
-    let record = Record::new(disk::sha256(&store, &GO_ON).unwrap(), &content, &content);
-    cache.add(GROUP, &record, &[Id([byte; 20])], &store, 0, &GO_ON).is_ok()
+    add_store(cache, byte, &Store::loose(Loose::Bytes(vec![byte; length]), length as u64))
+}
+
+fn add_store(cache: &Cache, byte: u8, store: &Store) -> bool {
+    let content = Offer::content_of_file(store, Id::default(), None, &GO_ON).unwrap();
+    let record = Record::new(disk::sha256(store, &GO_ON).unwrap(), &content, &content);
+    cache.add(GROUP, &record, &[Id([byte; 20])], store, 0, &GO_ON).is_ok()
 }
 
 fn reads(cache: &Cache, byte: u8) -> bool {
@@ -49,6 +52,18 @@ fn the_least_recently_used_object_makes_room() {
 fn an_object_past_the_limit_displaces_nothing() {
     let (_folder, cache) = cache(350_000);
     assert!(add(&cache, 1, LENGTH) && !add(&cache, 2, 4 * LENGTH) && reads(&cache, 1));
+}
+
+#[test]
+fn a_spool_becomes_an_object_that_outlives_it() {
+    let (_folder, cache) = cache(1_000_000);
+    for byte in 1..=2 {
+        let store = Store::loose(cache.spool(LENGTH as u64, 0).unwrap(), LENGTH as u64);
+        store.write(0, &[byte; LENGTH]).unwrap();
+        assert!(add_store(&cache, byte, &store) && add_store(&cache, byte, &store));
+    }
+    assert!(reads(&cache, 1) && reads(&cache, 2));
+    assert_eq!(cache.usage().objects, 2);
 }
 
 #[test]

@@ -13,6 +13,8 @@ pub(crate) enum Loose {
     Bytes(Vec<u8>),
     /// It stays readable whatever becomes of its name.
     File(File),
+    /// It has no name.
+    Spool(File),
 }
 
 impl Loose {
@@ -23,13 +25,13 @@ impl Loose {
         }
         let file = tempfile::tempfile_in(folder).at(folder)?;
         platform::reserve(&file, length).at(folder)?;
-        Ok(Self::File(file))
+        Ok(Self::Spool(file))
     }
 
     pub(super) fn read(&self, offset: u64, buffer: &mut [u8]) -> io::Result<()> {
         let filled = match self {
             Self::Bytes(bytes) => io::Read::read(&mut bytes.get(offset as usize..).unwrap_or_default(), buffer)?,
-            Self::File(file) => platform::read_up_to(file, buffer, offset)?,
+            Self::File(file) | Self::Spool(file) => platform::read_up_to(file, buffer, offset)?,
         };
         if filled == buffer.len() { Ok(()) } else { Err(ErrorKind::UnexpectedEof.into()) }
     }
@@ -37,7 +39,7 @@ impl Loose {
     pub(super) fn write(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
         match self {
             Self::Bytes(_) => Err(ErrorKind::Unsupported.into()),
-            Self::File(file) => platform::write_all_at(file, bytes, offset),
+            Self::File(file) | Self::Spool(file) => platform::write_all_at(file, bytes, offset),
         }
     }
 }

@@ -76,6 +76,11 @@ impl Store {
         matches!(self.place().phase, Phase::Loose(_))
     }
 
+    /// Gives a spool the name `path`, which spares a copy. False for other content, and where the system cannot.
+    pub(crate) fn name_spool(&self, path: &Path) -> bool {
+        matches!(&self.place().phase, Phase::Loose(Loose::Spool(file)) if platform::give_name(file, path))
+    }
+
     /// Opens the manifest's files as they are at `root` now, if all are there with their lengths. Others may be too.
     pub(crate) fn find(root: &Path, manifest: Arc<Manifest>) -> Option<Self> {
         let found = |path: &RelativePath| fs::symlink_metadata(path.below(root).ok()?).ok();

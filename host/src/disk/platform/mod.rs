@@ -72,3 +72,16 @@ pub(crate) fn start_write_back(file: &File, range: std::ops::Range<u64>) {
         let _ = rustix::fs::fadvise(file, range.start, length, rustix::fs::Advice::DontNeed);
     }
 }
+
+/// Links a nameless file into a folder that exists. Only Linux can.
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
+pub(crate) fn give_name(file: &File, path: &Path) -> bool {
+    #[cfg(target_os = "linux")]
+    {
+        use rustix::fs::{AtFlags, CWD, linkat};
+        let open = format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file));
+        linkat(CWD, open, CWD, path, AtFlags::SYMLINK_FOLLOW).is_ok()
+    }
+    #[cfg(not(target_os = "linux"))]
+    false
+}
