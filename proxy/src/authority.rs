@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use rcgen::{
     BasicConstraints, CertificateParams, CertifiedIssuer, DnType, ExtendedKeyUsagePurpose, IsCa, KeyPair,
-    KeyUsagePurpose,
+    KeyUsagePurpose, PKCS_ECDSA_P256_SHA256,
 };
 use rustls::pki_types::PrivateKeyDer;
 use rustls::{NamedGroup, ServerConfig};
@@ -33,8 +33,10 @@ impl Authority {
 
     /// What it takes to answer as `host`, which is a name or an address.
     pub fn certify(&self, host: &str) -> Result<Arc<ServerConfig>, Error> {
-        let (mut parameters, key) =
-            (dated("lanfirst", vec![host.trim_matches(['[', ']']).into()])?, KeyPair::generate()?);
+        let (mut parameters, key) = (
+            dated("lanfirst", vec![host.trim_matches(['[', ']']).into()])?,
+            KeyPair::generate_for(&PKCS_ECDSA_P256_SHA256)?,
+        );
         parameters.use_authority_key_identifier_extension = true;
         parameters.key_usages = vec![KeyUsagePurpose::DigitalSignature];
         parameters.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

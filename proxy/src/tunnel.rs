@@ -86,12 +86,11 @@ impl Opener {
     }
 
     fn certify(&self, url: &Url) -> Option<Arc<ServerConfig>> {
-        let config = self.authority.certify(url.host_str()?).ok()?;
-        let mut servers = lock(&self.servers);
+        let (mut servers, host) = (lock(&self.servers), url.host_str()?);
         if servers.len() >= MAX_SERVERS {
             servers.pop_first();
         }
-        servers.entry(url.origin().ascii_serialization()).or_insert(Some(config)).clone()
+        servers.entry(url.origin().ascii_serialization()).or_insert_with(|| self.authority.certify(host).ok()).clone()
     }
 }
 

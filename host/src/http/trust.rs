@@ -10,7 +10,9 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, ServerName, UnixTime};
 use rustls::server::ParsedCertificate;
 use rustls::sign::CertifiedKey;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, Error, RootCertStore, SignatureScheme};
+use rustls::{
+    CertificateError, ClientConfig, DigitallySignedStruct, Error, NamedGroup, RootCertStore, SignatureScheme,
+};
 use x509_cert::Certificate;
 use x509_cert::der::Decode;
 use x509_cert::ext::pkix::SubjectAltName;
@@ -71,7 +73,10 @@ impl Roots {
     pub(super) fn configuration(self) -> Result<Arc<ClientConfig>, Error> {
         // TLS runs on `ring`, like the links, so that the program holds one crypto library.
         #[allow(deprecated, reason = "rustls warns that ring has no post-quantum key exchange")]
-        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let mut provider = rustls::crypto::ring::default_provider();
+        // The first is guessed in the hello. Servers expect this one, and P-384 costs milliseconds.
+        provider.kx_groups.sort_by_key(|group| group.name() != NamedGroup::X25519);
+        let provider = Arc::new(provider);
         let system: Arc<dyn ServerCertVerifier> = if self.are_all {
             let mut store = RootCertStore::empty();
             store.add_parsable_certificates(self.certificates.clone());
