@@ -20,6 +20,7 @@ from model import (
     ids,
     inquiry,
     kademlia,
+    link,
     node,
     peer,
     rpc,
@@ -54,6 +55,7 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.layout": ids.layout,
     "lanfirst.url": url.describe,
     "lanfirst.samples": url.samples,
+    "lanfirst.link": link.run,
     "lanfirst.proof": ids.verify_proof,
     "lanfirst.announce.encode": announce.encode,
     "lanfirst.announce.check": announce.check,
@@ -80,7 +82,6 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.invite.encode": tokens.encode_invite,
     "lanfirst.magnet.decode": tokens.decode_link,
     "lanfirst.magnet.encode": tokens.encode_link,
-    # `lanfirst.link` needs X25519 and two AEADs, which the standard library lacks.
 }
 
 

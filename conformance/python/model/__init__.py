@@ -1,1 +1,1 @@
-"""The protocol as docs/protocol.md gives it, in the standard library alone."""
+"""The protocol as docs/protocol.md gives it. Only the link needs a package, `cryptography`, for its primitives."""

@@ -12,7 +12,7 @@ Fields = list[tuple[str, str]]
 class Refused(Exception):
     """The input breaks the protocol."""
 
-    def __init__(self, reason: str, **details: int) -> None:
+    def __init__(self, reason: str, **details: int | str) -> None:
         super().__init__(reason)
         self.reason = reason
         self.details = details
