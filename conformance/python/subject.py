@@ -65,6 +65,7 @@ OPERATIONS: dict[str, Callable[[Json], Json]] = {
     "lanfirst.frames.encode": frames.encode,
     "lanfirst.share_name": folders.share_name,
     "lanfirst.symlink": folders.symlink,
+    "lanfirst.load.decode": extension.decode_load,
     "lanfirst.card.decode": card.decode,
     "lanfirst.inquiry.decode": inquiry.decode,
     "lanfirst.rpc.decode": rpc.decode,

@@ -112,13 +112,12 @@ fn the_coverage_table_is_fresh_and_has_no_gap() {
 }
 
 #[test]
-#[ignore = "needs python3"]
-fn the_python_implementation_passes_all_but_the_link() {
+#[ignore = "needs python3 and its package cryptography"]
+fn the_python_implementation_passes_them_all() {
     let mut runner = Command::new(env!("CARGO_BIN_EXE_lanfirst-conformance"));
     let output = runner.args(["run", "--json", "--", "python3", "-B"]).arg(path("python/subject.py")).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&[output.stdout, output.stderr].concat()));
     let results = serde_json::Deserializer::from_slice(&output.stdout).into_iter::<Value>().map(Result::unwrap);
-    let link = on_disk().iter().filter(|vector| vector["op"] == "lanfirst.link").count();
     let totals = &results.last().unwrap()["totals"];
-    assert_eq!((&totals["passed"], &totals["unsupported"]), (&(vectors().len() - link).into(), &link.into()));
+    assert_eq!((&totals["passed"], &totals["unsupported"]), (&vectors().len().into(), &0.into()));
 }

@@ -188,3 +188,12 @@ def lanfirst() -> Iterator[Json]:
     yield cases.valid("upload-only", about, given, upload_only=True)
     given = {"bytes": b"d11:upload_onlyi0ee".hex()}
     yield cases.declines("upload-only-zero", "With zero it does.", given, upload_only=False)
+    given = {"bytes": (b"d4:ipv44:" + bytes([10, 0, 0, 200]) + b"e").hex()}
+    yield cases.valid("ipv4", "`ipv4` is an address of four bytes.", given, ipv4="10.0.0.200")
+    given = {"bytes": b"d4:ipv48:10.0.0.2e".hex()}
+    yield cases.declines("ipv4-as-text", "One of another length is ignored.", given, ipv4=None)
+    cases = Cases("lanfirst/load", "lanfirst.load.decode", "load-fields", protocol("Loads"))
+    for label, more in {"plain": "", "grown": "ff"}.items():
+        given = {"bytes": f"0000000a00b71b00{more}"}
+        yield cases.valid(label, "Reads a load, and no later bytes.", given, downloads=10, rate=12_000_000)
+    yield cases.invalid("short", "The last byte is missing.", {"bytes": "0000000a00b71b"}, reason="malformed")

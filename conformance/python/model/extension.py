@@ -1,6 +1,7 @@
 """The extension handshake of BEP 10 and the metadata messages of BEP 9."""
 
 import re
+from ipaddress import IPv4Address
 from typing import Any
 
 from .common import Cursor, Json, Refused
@@ -38,12 +39,18 @@ def decode_handshake(given: Json) -> Json:
     top = bdecode(Cursor(bytes.fromhex(given["bytes"])))
     if not isinstance(top, dict):
         raise Refused("not a dictionary")
+    address = top.get(b"ipv4")
     return {
         "ut_metadata": number(top.get(b"m"), "ut_metadata"),
         "metadata_size": number(top, "metadata_size"),
         "reqq": number(top, "reqq"),
         "upload_only": bool(number(top, "upload_only")),
+        "ipv4": str(IPv4Address(address)) if isinstance(address, bytes) and len(address) == 4 else None,
     }
+
+
+def decode_load(given: Json) -> Json:
+    return Cursor(bytes.fromhex(given["bytes"])).unpack([("downloads", "u32"), ("rate", "u32")])
 
 
 def decode_metadata(given: Json) -> Json:

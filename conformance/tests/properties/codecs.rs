@@ -51,8 +51,9 @@ proptest! {
     }
 
     #[test]
-    fn extension_messages_round_trip(fields: (Option<u8>, Option<u32>, Option<u32>, bool), piece: u32, bytes: Vec<u8>) {
+    fn extension_messages_round_trip(fields: (Option<u8>, Option<u32>, Option<u32>, bool), ipv4: Option<u32>, piece: u32, bytes: Vec<u8>) {
         let mut hello = ExtensionHandshake::default();
+        hello.ipv4 = ipv4.map(Into::into);
         (hello.metadata_id, hello.metadata_size, hello.queue, hello.upload_only) = fields;
         prop_assert_eq!(ExtensionHandshake::decode(hello.encode().as_ref()), Ok(hello));
         let data = MetadataMessage::Data { piece, total_size: !piece, bytes: &bytes };

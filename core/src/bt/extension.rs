@@ -3,8 +3,9 @@
 //! These are the payloads of [`Message::Extended`](super::Message::Extended).
 
 use core::fmt::Write;
+use core::net::Ipv4Addr;
 
-use heapless::String;
+use heapless::{String, Vec};
 
 use super::Violation;
 use crate::bencode::Value;
@@ -24,22 +25,28 @@ pub struct ExtensionHandshake {
     pub queue: Option<u32>,
     /// Whether the sender wants no more pieces.
     pub upload_only: bool,
+    /// The sender's IPv4 address, on a connection over IPv6.
+    pub ipv4: Option<Ipv4Addr>,
 }
 
 impl ExtensionHandshake {
     /// The payload.
     pub fn encode(&self) -> impl AsRef<[u8]> + use<> {
-        let mut out = String::<128>::new();
-        let entry = |out: &mut String<128>, key: &str, value: Option<u32>| {
+        let mut out = Vec::<u8, 128>::new();
+        let entry = |out: &mut Vec<u8, 128>, key: &str, value: Option<u32>| {
             value.map(|value| write!(out, "{}:{key}i{value}e", key.len()));
         };
-        let _ = out.push_str("d1:md");
+        let _ = out.push(b'd');
+        if let Some(address) = self.ipv4 {
+            out.extend(b"4:ipv44:".iter().copied().chain(address.octets()));
+        }
+        let _ = out.write_str("1:md");
         entry(&mut out, "ut_metadata", self.metadata_id.map(u32::from));
-        let _ = out.push('e');
+        let _ = out.push(b'e');
         entry(&mut out, "metadata_size", self.metadata_size);
         entry(&mut out, "reqq", self.queue);
         entry(&mut out, "upload_only", self.upload_only.then_some(1));
-        let _ = out.push_str("1:v8:lanfirste");
+        let _ = out.write_str("1:v8:lanfirste");
         out
     }
 
@@ -49,6 +56,7 @@ impl ExtensionHandshake {
             metadata_id: news.metadata_id.or(self.metadata_id),
             metadata_size: news.metadata_size.or(self.metadata_size),
             queue: news.queue.or(self.queue),
+            ipv4: news.ipv4.or(self.ipv4),
             ..news
         };
     }
@@ -61,6 +69,7 @@ impl ExtensionHandshake {
             metadata_size: number(dictionary, "metadata_size"),
             queue: number(dictionary, "reqq"),
             upload_only: number::<i64>(dictionary, "upload_only").is_some_and(|flag| flag != 0),
+            ipv4: dictionary.get("ipv4").and_then(|it| <[u8; 4]>::try_from(it.bytes()?).ok()).map(Ipv4Addr::from),
         })
     }
 }

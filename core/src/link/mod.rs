@@ -33,6 +33,7 @@
 mod connection;
 mod frame;
 mod handshake;
+mod load;
 mod noise;
 mod outgoing;
 mod proofs;
@@ -46,6 +47,7 @@ use core::time::Duration;
 pub use connection::{Connection, Event, Received};
 pub use frame::{Claim, DATA_HEADER, FRAME_HEADER, Frame, Frames};
 pub use handshake::{Handshake, Hello, MAX_HANDSHAKE_MESSAGE, Session};
+pub use load::Load;
 pub use noise::Identity;
 pub use outgoing::Record;
 pub use record::{

@@ -101,6 +101,7 @@ fn introduce(outbox: &mut Outbox, content: &Content<'_, impl Storage>) {
         metadata_size: content.metadata().map(|metadata| metadata.len() as u32),
         queue: Some(MAX_UPLOADS as u32),
         upload_only: content.is_complete(),
+        ipv4: None,
     };
     outbox.send(Message::Extended { id: HANDSHAKE_ID, payload: Part::whole(handshake.encode().as_ref()) });
 }

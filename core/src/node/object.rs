@@ -3,6 +3,7 @@
 use alloc::vec::Vec;
 use core::fmt;
 
+use super::ConnId;
 use crate::inquiry::Keys;
 use crate::kad::{Contact, Version};
 use crate::{Id, Instant};
@@ -70,6 +71,8 @@ pub enum Held<'a> {
 pub struct Turn {
     pub started: Instant,
     pub precedence: Precedence,
+    /// The link of a member that has said that it has the object.
+    pub holder: Option<ConnId>,
 }
 
 /// Who has left the origin to us.

@@ -75,6 +75,7 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.frames.encode" => frames::encode(input),
         "lanfirst.share_name" => folders::share_name(input),
         "lanfirst.symlink" => folders::symlink(input),
+        "lanfirst.load.decode" => wire::decode_load(input),
         "lanfirst.card.decode" => card::decode(input),
         "lanfirst.inquiry.decode" => inquiry::decode(input),
         "lanfirst.rpc.decode" => rpc::decode(input),

@@ -1,5 +1,6 @@
 use lanfirst_core::bt::extension::{ExtensionHandshake, MetadataMessage};
 use lanfirst_core::bt::{Block, Decoder, Handshake, Message, Part};
+use lanfirst_core::link::Load;
 use serde_json::{Value, json};
 
 use super::{Answer, Input, Stop, bad, hex, refuse};
@@ -47,9 +48,18 @@ pub(super) fn encode(input: Input<'_>) -> Answer {
 
 pub(super) fn decode_extension(input: Input<'_>) -> Answer {
     let said = ExtensionHandshake::decode(&input.bytes("bytes")?).map_err(refuse)?;
-    Ok(
-        json!({"ut_metadata": said.metadata_id, "metadata_size": said.metadata_size, "reqq": said.queue, "upload_only": said.upload_only}),
-    )
+    Ok(json!({
+        "ut_metadata": said.metadata_id,
+        "metadata_size": said.metadata_size,
+        "reqq": said.queue,
+        "upload_only": said.upload_only,
+        "ipv4": said.ipv4.map(|address| address.to_string()),
+    }))
+}
+
+pub(super) fn decode_load(input: Input<'_>) -> Answer {
+    let load = Load::decode(&input.bytes("bytes")?).ok_or_else(|| refuse("malformed"))?;
+    Ok(json!({"downloads": load.downloads, "rate": load.rate}))
 }
 
 pub(super) fn decode_metadata(input: Input<'_>) -> Answer {

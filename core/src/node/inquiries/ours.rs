@@ -77,7 +77,8 @@ impl Inquiries {
             return Err(Error::Limit("inquiries"));
         }
         self.clock = self.clock.saturating_add(1);
-        let (id, turn) = (InquiryId(cx.serial()), Turn { started: cx.now(), precedence: Precedence::None });
+        let id = InquiryId(cx.serial());
+        let turn = Turn { started: cx.now(), precedence: Precedence::None, holder: None };
         self.open
             .insert(id, Open { group, keys, clock: self.clock, will_share, turn, replies: Some(Replies::default()) });
         for conn in links.conns() {
@@ -145,8 +146,8 @@ impl Inquiries {
                     })
                 }
                 // The download needs its whole grace to find the member.
-                Step::Transfer => {
-                    open.turn.started = cx.now();
+                Step::Transfer(holder) => {
+                    open.turn = Turn { started: cx.now(), holder: Some(holder), ..open.turn };
                     Answer::Transfer
                 }
                 Step::Unsure => Answer::Transfer,

@@ -40,7 +40,7 @@ pub enum Step {
     Wait,
     AskForBody(ConnId),
     Deliver(Arriving),
-    Transfer,
+    Transfer(ConnId),
     /// Some member cannot be asked in this way.
     Unsure,
     /// The member that we waited for cannot share it, so there is no point in taking turns.
@@ -112,8 +112,8 @@ impl Replies {
             Step::Wait
         } else if let Some(holder) = who(Reply::Have).next() {
             Step::AskForBody(holder)
-        } else if who(Reply::Transfer).next().is_some() {
-            Step::Transfer
+        } else if let Some(holder) = who(Reply::Transfer).next() {
+            Step::Transfer(holder)
         } else if who(Reply::GaveUp).next().is_some() && first(Reply::Awaited).is_none() {
             Step::EachAlone
         } else if first(Reply::Awaited).or(first(Reply::Wait)).is_some() {

@@ -15,7 +15,7 @@ fn step(answers: &[(u64, Says<'_>)], silent: u64) -> std::string::String {
         Step::Wait => "wait".into(),
         Step::AskForBody(holder) => std::format!("ask {}", holder.as_u64()),
         Step::Deliver(body) => std::string::String::from_utf8(body.bytes).unwrap(),
-        Step::Transfer => "transfer".into(),
+        Step::Transfer(_) => "transfer".into(),
         Step::Unsure => "unsure".into(),
         Step::EachAlone => "alone".into(),
         Step::Nobody => "nobody".into(),

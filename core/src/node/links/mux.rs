@@ -99,11 +99,11 @@ impl Mux {
                 let accept = stated.map(|(length, piece_length)| Frame::Accept { channel, length, piece_length });
                 link.send(cx, &accept.unwrap_or(Frame::Close { channel }));
             }
-            (Frame::Close { .. }, _) => {
-                if let Some(route) = self.take(|route| route.number == channel).filter(|route| route.is_open) {
-                    transfers.handle_channel_lost(cx, route.transfer, conn);
-                }
-            }
+            (Frame::Close { .. }, _) => match self.take(|route| route.number == channel) {
+                Some(Route { transfer, is_open: true, .. }) => transfers.handle_channel_lost(cx, transfer, conn),
+                Some(Route { transfer, .. }) => transfers.with_download(cx, transfer, |it, _| it.handle_declined(conn)),
+                None => {}
+            },
             (Frame::Data { bytes, .. }, Some(Route { transfer, is_open: true, .. })) => {
                 transfers.handle_wire(cx, transfer, conn, bytes, sink).map_err(Refused::Wire)?;
             }

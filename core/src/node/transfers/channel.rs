@@ -2,18 +2,18 @@
 //! the peer has said, and answers whatever needs only the holding.
 
 use alloc::vec::Vec;
+use core::net::{IpAddr, Ipv4Addr, SocketAddr};
 use core::time::Duration;
 
 use heapless::HistoryBuf;
 
-use super::loads::Load;
 use super::pace::Pace;
 use crate::bt::extension::{ExtensionHandshake, METADATA_PIECE, MetadataMessage};
 use crate::bt::{
     AllowedFast, Block, Decoder, FastCheck, FastSeed, Message, Part, Peer, PeerConfig, PeerEvent, Violation,
 };
-use crate::bytes::Reader;
-use crate::link::Frame;
+use crate::kad::Contact;
+use crate::link::{Frame, Load};
 use crate::node::bits::Bits;
 use crate::node::catalog::Holding;
 use crate::node::context::Context;
@@ -31,7 +31,7 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(120);
 /// Our numbers for extension messages. A load is sent only on a link.
 const HANDSHAKE: u8 = 0;
 const METADATA: u8 = 1;
-const LOAD: u8 = 2;
+const LOAD: u8 = Load::EXTENSION_ID;
 /// A piece of metadata with its dictionary. No extension message that we know is longer.
 const MAX_EXTENDED: u32 = METADATA_PIECE as u32 + 1024;
 
@@ -90,6 +90,7 @@ pub struct Channel {
     /// How many of `has` we lack.
     lacked: u32,
     suggested: HistoryBuf<u32, 4>,
+    machine: Option<IpAddr>,
     load: Option<(Load, Instant)>,
     /// How long it may leave a request unanswered, and until when it gets none.
     timeout: Duration,
@@ -201,6 +202,11 @@ impl Channel {
         self.told.metadata_id.is_some_and(|id| id != 0)
     }
 
+    /// What stands for a member's machine, over IPv4 and IPv6 alike. Its first extension handshake settles it.
+    pub fn machine(&self) -> Option<IpAddr> {
+        self.machine
+    }
+
     /// What it last said of its line to this machine, and when.
     pub fn load(&self) -> Option<(Load, Instant)> {
         self.load
@@ -230,11 +236,11 @@ impl Channel {
         let bitfield = shown.to_bitfield(holding.layout().map_or(0, Layout::pieces));
         let peer = Peer::new(config, &bitfield, |message| outbox.send(cx, message));
         let (decoder, extended, told, has, given, suggested, load, snubbed, fast_set, sending) = Default::default();
-        let (timeout, has_all, lacked) = (Pace::of(&terms.source).timeout, false, 0);
+        let (timeout, has_all, lacked, machine) = (Pace::of(&terms.source).timeout, false, 0, None);
         #[rustfmt::skip]
         let mut channel = Self {
-            terms, peer, decoder, outbox, extended, told, has, has_all, given, lacked, suggested, load, timeout,
-            snubbed, fast_set, sending,
+            terms, peer, decoder, outbox, extended, told, has, has_all, given, lacked, suggested, machine, load,
+            timeout, snubbed, fast_set, sending,
         };
         channel.send_extension_handshake(cx, holding);
         channel
@@ -371,18 +377,14 @@ impl Channel {
         }
         let mut payload = core::mem::take(&mut self.extended);
         if id == LOAD {
-            let mut fields = Reader(&payload);
-            let (downloads, rate) = fields.u32().zip(fields.u32()).ok_or(Violation::Extension)?;
-            self.load = Some((Load { downloads, rate }, cx.now()));
+            self.load = Some((Load::decode(&payload).ok_or(Violation::Extension)?, cx.now()));
             return Ok(None);
         } else if id == HANDSHAKE {
-            let (new, old) = (ExtensionHandshake::decode(&payload)?, self.told);
-            self.told = ExtensionHandshake {
-                metadata_id: new.metadata_id.or(old.metadata_id),
-                metadata_size: new.metadata_size.or(old.metadata_size),
-                queue: new.queue.or(old.queue),
-                ..new
-            };
+            self.told.update(ExtensionHandshake::decode(&payload)?);
+            if let Source::Member(contact) = self.terms.source {
+                let stated = self.told.ipv4.filter(|_| contact.address.is_ipv6());
+                self.machine.get_or_insert(stated.map_or(contact.address.ip(), IpAddr::V4));
+            }
             return Ok(Some(Heard::ExtensionHandshake));
         }
         Ok(match MetadataMessage::decode(&payload)? {
@@ -429,6 +431,7 @@ impl Channel {
             metadata_size: holding.content().and_then(Content::info).map(|info| info.len() as u32),
             queue: Some(MAX_UPLOADS as u32),
             upload_only: holding.is_complete(),
+            ipv4: ipv4_to_state(cx, self.terms.source),
         };
         if self.terms.extended {
             self.outbox
@@ -446,8 +449,7 @@ impl Channel {
     }
 
     pub fn send_load(&mut self, cx: &mut Context, load: Load) {
-        let fields = [load.downloads.to_be_bytes(), load.rate.to_be_bytes()];
-        self.outbox.send(cx, Message::Extended { id: LOAD, payload: Part::whole(fields.as_flattened()) });
+        self.outbox.send(cx, Message::Extended { id: LOAD, payload: Part::whole(&load.encode()) });
     }
 
     /// A piece of its allowed-fast set is offered as soon as we have it.
@@ -517,4 +519,11 @@ impl Channel {
         }
         self.fast_set = Some(set);
     }
+}
+
+/// A member that sees us over IPv6 is told our IPv4 address on that network. Strangers are not.
+fn ipv4_to_state(cx: &Context, peer: Source) -> Option<Ipv4Addr> {
+    let Source::Member(Contact { address: SocketAddr::V6(peer), .. }) = peer else { return None };
+    let mut beside = cx.interfaces().iter().filter(|interface| [0, interface.index].contains(&peer.scope_id()));
+    beside.find_map(|interface| if let IpAddr::V4(address) = interface.address { Some(address) } else { None })
 }

@@ -141,7 +141,7 @@ impl Transfers {
     /// Opens a channel, if there is room, the peer is welcome, and its `stated` layout fits ours.
     pub fn attach(&mut self, cx: &mut Context, id: TransferId, terms: Terms, stated: (u64, u32)) -> bool {
         self.open_channels < cx.limits().channels
-            && self.with(cx, id, |transfer, scope, loads| transfer.attach(scope, loads, terms, stated))
+            && self.with(cx, id, |transfer, scope, _| transfer.attach(scope, terms, stated))
     }
 
     pub fn handle_channel_lost(&mut self, cx: &mut Context, id: TransferId, conn: ConnId) {

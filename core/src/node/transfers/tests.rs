@@ -1,8 +1,11 @@
+use core::net::Ipv4Addr;
 use std::vec::Vec;
 
-use super::loads::Load;
 use super::*;
-use crate::bt::{Block, Decoder, FastSeed, Message};
+use crate::bt::extension::ExtensionHandshake;
+use crate::bt::{Block, Decoder, FastSeed, Message, Part};
+use crate::kad::Contact;
+use crate::link::Load;
 use crate::node::tests::{GROUP, HASH, PIECE, actions, at, contact, context, events, torrent};
 use crate::node::{Action, Event, Source, Wanted};
 
@@ -31,8 +34,12 @@ impl Rig {
 
     /// A member's channel opens if need be, and brings these messages.
     pub fn hear(&mut self, peer: u8, messages: &[Message<'_>]) {
+        self.hear_from(peer, contact(peer), messages);
+    }
+
+    fn hear_from(&mut self, peer: u8, contact: Contact, messages: &[Message<'_>]) {
         let (conn, mut bytes) = (ConnId(peer.into()), Vec::new());
-        let terms = Terms::new(conn, Source::Member(contact(peer)), FastSeed([0; 4]));
+        let terms = Terms::new(conn, Source::Member(contact), FastSeed([0; 4]));
         self.transfers.attach(&mut self.cx, self.id, Terms { link: Some((0, GROUP)), ..terms }, (0, 0));
         messages.iter().for_each(|message| message.encode(|part| bytes.extend(part)));
         self.transfers
@@ -83,14 +90,41 @@ fn a_slot_passes_on_after_a_turn_or_when_its_peer_wants_nothing() {
 fn only_downloads_that_share_a_machine_are_told_their_total() {
     let (mut cx, mut loads) = (context(1, |_| {}), Loads::default());
     let channels =
-        [(1, 2), (2, 2), (3, 3)].map(|(conn, host)| ((TransferId(1), ConnId(conn)), Source::Member(contact(host))));
-    for (id, source) in &channels {
-        loads.set(&mut cx, *id, source, true);
-        loads.count_sent(source, 1000);
+        [(1, 2), (2, 2), (3, 3)].map(|(conn, host)| ((TransferId(1), ConnId(conn)), Some(contact(host).address.ip())));
+    for (id, machine) in channels {
+        loads.set(&mut cx, id, machine, true);
+        loads.count_sent(machine, 1000);
     }
     cx.advance(at(200));
     let load = Load { downloads: 2, rate: 10_000 };
     assert_eq!(loads.report(&mut cx), [(channels[0].0, load), (channels[1].0, load)]);
+    // A moment without traffic lowers it only a little.
+    cx.advance(at(400));
+    assert_eq!(loads.report(&mut cx)[0].1.rate, 8333);
+}
+
+#[test]
+fn a_machine_is_one_over_ipv4_and_ipv6() {
+    let mut rig = Rig::sharing();
+    let over_ipv6 = Contact { address: "[fe80::2%1]:17501".parse().unwrap(), ..contact(3) };
+    for (peer, contact, ipv4) in [(2, contact(2), None), (3, over_ipv6, Some(Ipv4Addr::new(10, 0, 0, 2)))] {
+        let handshake = ExtensionHandshake { ipv4, ..ExtensionHandshake::default() }.encode();
+        let handshake = Message::Extended { id: 0, payload: Part::whole(handshake.as_ref()) };
+        rig.hear_from(peer, contact, &[Message::HaveNone, handshake, Message::Interested]);
+        let stated = rig.sent(peer, |message| match message {
+            Message::Extended { id: 0, payload } => Some(ExtensionHandshake::decode(payload.bytes).unwrap().ipv4),
+            _ => None,
+        });
+        assert_eq!(stated, [ipv4.map(|_| Ipv4Addr::new(10, 0, 0, 1))]);
+    }
+    rig.run_until(200);
+    for peer in [2, 3] {
+        let loads = rig.sent(peer, |message| match message {
+            Message::Extended { id: Load::EXTENSION_ID, payload } => Load::decode(payload.bytes),
+            _ => None,
+        });
+        assert_eq!(loads, [Load { downloads: 2, rate: 0 }]);
+    }
 }
 
 #[test]

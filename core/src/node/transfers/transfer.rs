@@ -5,11 +5,11 @@ use core::time::Duration;
 
 use super::channel::{Channel, Heard, Terms};
 use super::download::{Download, Outcome, Sink};
-use super::loads::{Load, Loads};
+use super::loads::Loads;
 use super::scope::Scope;
 use super::upload::{Outgoing, Upload};
 use crate::bt::Violation;
-use crate::link::Frame;
+use crate::link::{Frame, Load};
 use crate::node::catalog::Status;
 use crate::node::notice::Notice;
 use crate::node::timers::Timer;
@@ -44,7 +44,7 @@ impl Transfer {
     }
 
     /// Opens a channel, if the peer is welcome and the layout that it has `stated` fits ours.
-    pub fn attach(&mut self, scope: &mut Scope<'_>, loads: &mut Loads, terms: Terms, stated: (u64, u32)) -> bool {
+    pub fn attach(&mut self, scope: &mut Scope<'_>, terms: Terms, stated: (u64, u32)) -> bool {
         let is_welcome = scope.holding.key().is_some()
             && scope.channels.get(terms.conn).is_none()
             && !scope.holding.tally().is_banned(&terms.source)
@@ -53,7 +53,6 @@ impl Transfer {
             return false;
         }
         scope.channels.insert(Channel::new(scope.cx, terms, scope.holding));
-        loads.set(scope.cx, (scope.id, terms.conn), &terms.source, false);
         self.download.iter_mut().for_each(|download| download.handle_channel(scope, terms.conn));
         true
     }
@@ -75,6 +74,9 @@ impl Transfer {
                 // Two ends that both want nothing have nothing to say.
                 _ if scope.holding.is_complete() && channel.wants_nothing(scope.holding.have().count()) => {
                     scope.close_where(|channel| channel.conn() == conn);
+                }
+                Heard::ExtensionHandshake => {
+                    loads.set(scope.cx, (scope.id, conn), channel.machine(), channel.peer().is_peer_interested());
                 }
                 Heard::Have if scope.channels.len() > 1 => self.upload.suggest(scope, conn),
                 _ => {}
@@ -110,7 +112,7 @@ impl Transfer {
         most: usize,
     ) -> Option<Outgoing> {
         let block = self.upload.poll_block(scope, conn, most)?;
-        loads.count_sent(&scope.channels.get(conn)?.terms().source, block.len());
+        loads.count_sent(scope.channels.get(conn)?.machine(), block.len());
         Some(block)
     }
 
@@ -177,7 +179,7 @@ impl Transfer {
                 scope.cx.report_if_room(Event::Delivered { content: content.id(), to: channel.terms().source });
             }
             scope.slots.remove((transfer, channel.conn()));
-            loads.remove((transfer, channel.conn()), &channel.terms().source);
+            loads.remove((transfer, channel.conn()), channel.machine());
             self.download.iter_mut().for_each(|download| download.handle_channel_closed(scope, &channel));
         }
         self.upload.report_if_quiet(scope);
@@ -194,7 +196,7 @@ impl Transfer {
     fn handle_interest(&mut self, scope: &mut Scope<'_>, loads: &mut Loads, conn: ConnId, is_interested: bool) {
         let Some(channel) = scope.channels.get_mut(conn) else { return };
         let (id, source) = ((scope.id, conn), channel.terms().source);
-        let downloads = loads.set(scope.cx, id, &source, is_interested);
+        let downloads = loads.set(scope.cx, id, channel.machine(), is_interested);
         if is_interested && channel.peer().is_choking() {
             // It must hear of our load before blocks fill its socket.
             if downloads > 1 {

@@ -36,6 +36,8 @@ pub struct Fallback {
     asked: Instant,
     /// Whether an inquiry has settled that we go to the origin for the group, at once.
     has_turn: bool,
+    /// A member that has told an inquiry that it has the content, and has yet to answer our Open.
+    awaited: Option<ConnId>,
     /// Whether the members' pieces have failed the whole file's hash.
     is_repairing: bool,
     is_reported: bool,
@@ -51,6 +53,7 @@ impl Fallback {
             started: now,
             asked: now,
             has_turn: false,
+            awaited: None,
             is_repairing: false,
             is_reported: false,
         }
@@ -94,12 +97,18 @@ impl Fallback {
             }
     }
 
-    pub fn follow_inquiry(&mut self, Turn { started, precedence }: Turn) {
+    pub fn follow_inquiry(&mut self, Turn { started, precedence, holder }: Turn) {
         self.started = started;
+        self.awaited = holder;
         self.has_turn = precedence == Precedence::OverAll;
         if precedence != Precedence::None {
             self.election.take_precedence();
         }
+    }
+
+    /// A member has accepted our Open, or declined it.
+    pub fn note_answer(&mut self, conn: ConnId) {
+        self.awaited.take_if(|awaited| *awaited == conn);
     }
 
     pub fn note_new_content_id(&mut self, now: Instant) {
@@ -301,6 +310,7 @@ impl Fallback {
             grace_ends: self.grace_ends(scope, 2),
             asked_members: (scope.has_neighbours && !self.has_turn && !scope.holding.groups().is_empty())
                 .then_some(self.asked),
+            awaits_holder: self.awaited.is_some(),
             standing: self.standing(scope),
             is_streaming: self.origin.stream().is_some(),
             is_disputed,

@@ -249,10 +249,16 @@ impl Download {
     }
 
     pub fn handle_channel(&mut self, scope: &mut Scope<'_>, conn: ConnId) {
+        self.fallback.note_answer(conn);
         self.fallback.greet(scope, conn);
         self.phase.fetching().into_iter().for_each(|fetching| fetching.scheduler().add(scope, conn));
         scope.holding.note_demand();
         self.send_deferred_probe(scope);
+    }
+
+    /// A member has answered our Open with Close.
+    pub fn handle_declined(&mut self, conn: ConnId) {
+        self.fallback.note_answer(conn);
     }
 
     pub fn handle_channel_closed(&mut self, scope: &mut Scope<'_>, channel: &Channel) {

@@ -1,8 +1,13 @@
 //! Go to the origin now? This is the whole rule, from facts alone.
 
+use core::time::Duration;
+
 use super::election::{ELECTION, Standing};
 use crate::Instant;
 use crate::node::OriginReason;
+
+/// How long a holder has to answer an Open. On a full line, one lost packet takes longer than the grace.
+const HOLDER_TIME: Duration = Duration::from_secs(1);
 
 /// What a download knows when it asks. The origin is known to be usable.
 #[derive(Clone, Copy, Default)]
@@ -12,6 +17,8 @@ pub struct Facts {
     pub grace_ends: Instant,
     /// When it began to ask for its present content ID, if there are members who could hear that.
     pub asked_members: Option<Instant>,
+    /// Whether one of them has said that it has the content, and has yet to open a channel or decline.
+    pub awaits_holder: bool,
     pub standing: Standing,
     /// Whether a response is arriving already, and has reached a new piece.
     pub is_streaming: bool,
@@ -65,7 +72,8 @@ pub fn decide(facts: &Facts, lacks_source: impl FnOnce() -> bool) -> Decision {
         Standing::Elected => facts.now,
     };
     // Members who are after the same content need a moment to hear of us.
-    let heard = facts.asked_members.map_or(facts.now, |asked| asked + ELECTION);
+    let moment = if facts.awaits_holder { HOLDER_TIME } else { ELECTION };
+    let heard = facts.asked_members.map_or(facts.now, |asked| asked + moment);
     match elected.max(heard).max(facts.grace_ends) {
         at if at > facts.now && !facts.is_streaming => Decision::Wait(at),
         _ => Decision::Fetch(reason(facts)),
@@ -107,6 +115,12 @@ mod tests {
             ("the grace", Facts { now: at(100), ..won }, true, Wait(at(250))),
             ("the election", Facts { standing: Candidate { until: at(380) }, ..won }, true, Wait(at(380))),
             ("members have just been asked", Facts { asked_members: Some(at(290)), ..won }, true, Wait(at(370))),
+            (
+                "a holder is late",
+                Facts { asked_members: Some(at(0)), awaits_holder: true, ..won },
+                true,
+                Wait(at(1000)),
+            ),
             ("no member is known", won, true, Fetch(NobodyHeard)),
             ("members lack it", Facts { has_heard: true, ..won }, true, Fetch(NobodyHasIt)),
             ("no group", Facts { may_ask: false, ..won }, true, Fetch(NoGroup)),
