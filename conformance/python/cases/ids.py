@@ -13,6 +13,9 @@ def vectors() -> Iterator[Json]:
     for kind in ("node", "name", "sha256", "group"):
         about = f"The label keeps the `{kind}` ID of 32 bytes apart from their others."
         yield cases.valid(kind, about, {"of": kind, "bytes": key.hex()}, id=derive(f"lanfirst {kind}", key))
+    digest = sample("64 bytes", 64)
+    about, given = "An inquiry's key is made of all of a SHA-512.", {"of": "sha512", "bytes": digest.hex()}
+    yield cases.valid("sha512", about, given, id=derive("lanfirst sha512", digest))
     for name, text in {"url": url, "empty": b"", "not-ascii": "Übersicht\0.pdf".encode()}.items():
         about = "A name is hashed as the bytes that it is."
         yield cases.valid(f"name-{name}", about, {"of": "name", "bytes": text.hex()}, id=derive("lanfirst name", text))

@@ -46,6 +46,10 @@ def openings() -> Iterator[Json]:
     yield cases.valid("extension-first", "Keep-alives and extensions may come first.", given, peer_has=EVERY_PIECE)
     given = trace(hear("have_all"), do("metadata"), metadata=False)
     yield cases.valid("before-metadata", "Have All is kept until the count is known.", given, peer_has=EVERY_PIECE)
+    unknown, about = hear("unknown", id=99, payload="616263"), "An unknown ID may come before the Bitfield."
+    for name, given in {"first": trace(unknown, SEED_BITS), "first-without-fast": plain(unknown, SEED_BITS)}.items():
+        yield cases.valid(f"unknown-{name}", about, given, peer_has=EVERY_PIECE)
+    yield closes(cases, "unknown-alone", "It does not stand for one.", trace(unknown, hear("unchoke")))
 
 
 def requests() -> Iterator[Json]:
@@ -92,6 +96,12 @@ def offers() -> Iterator[Json]:
     yield cases.declines("withdrawn", "A Reject while choked withdraws it.", given, sent=requested(A))
     given = trace(seed, hear("allowed_fast", piece=20), do("request", block(20)))
     yield cases.declines("past-the-end", "An offer past the end is ignored.", given, sent=requested())
+    given = trace(seed, hear("allowed_fast", piece=20), do("metadata"), do("request", block(20)), metadata=False)
+    yield cases.declines("early-past-the-end", "So is one that came before the metadata.", given, sent=requested())
+    many = [block(piece) for piece in range(32)]
+    steps = [hear("allowed_fast", piece=each["piece"]) for each in many]
+    steps += [step for each in many for step in (do("request", each), hear("piece", each))]
+    yield cases.valid("32-kept", "32 offers are kept.", trace(seed, *steps, length=40 * PIECE_LENGTH), received=many)
 
     cases, rejected, served = rule("fast-10"), answers([msg("reject", A)]), answers([msg("piece", A)])
     haves, fetch = [hear("have", piece=piece) for piece in range(5, 16)], [hear("request", A), SERVE]
@@ -131,10 +141,24 @@ def bounds() -> Iterator[Json]:
     yield cases.valid("request-to-the-end", "It may end with its piece.", given, sent=answers([msg("piece", last)]))
 
 
+def before_metadata() -> Iterator[Json]:
+    cases, none, learn = rule("bt-state"), hear("have_none"), do("metadata")
+    given = trace(hear("bitfield", bits="804010"), learn, metadata=False)
+    yield cases.valid("early-bitfield", "A Bitfield is kept until the count is known.", given, peer_has=[0, 9, 19])
+    given = trace(none, hear("have", piece=19), learn, metadata=False)
+    yield cases.valid("early-have", "So is a Have.", given, peer_has=[19])
+    given = trace(none, learn, hear("have", piece=20), metadata=False)
+    yield closes(cases, "have-after-metadata", "From then on, the count holds.", given)
+    given = trace(learn, hear("bitfield", bits="fffff8"), metadata=False)
+    yield closes(cases, "bitfield-after-metadata", "It holds for a Bitfield too.", given)
+
+
 def late_bitfields() -> Iterator[Json]:
     cases, start = rule("bt-late-bitfields"), [hear("have_none"), hear("have", piece=0)]
     given = trace(*start, hear("bitfield", bits="804010"), late_bitfields=True)
     yield cases.valid("bitfield", "From a stranger, a later Bitfield stands for Haves.", given, peer_has=[0, 9, 19])
+    given = trace(*start, hear("bitfield", bits="004010"), late_bitfields=True)
+    yield cases.valid("omits-a-have", "It takes no earlier Have back.", given, peer_has=[0, 9, 19])
     given = trace(*start, hear("have_all"), late_bitfields=True)
     yield cases.valid("have-all", "So does a later Have All.", given, peer_has=EVERY_PIECE)
     given = trace(*start, hear("have_none"), late_bitfields=True)
@@ -142,5 +166,5 @@ def late_bitfields() -> Iterator[Json]:
 
 
 def vectors() -> Iterator[Json]:
-    for make in (openings, requests, offers, bounds, late_bitfields):
+    for make in (openings, requests, offers, bounds, before_metadata, late_bitfields):
         yield from make()

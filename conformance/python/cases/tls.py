@@ -34,6 +34,12 @@ def choices() -> Iterator[Json]:
         ("garbled", "So it does after what is no handshake.", [seek("garbled")], [[plain, tls]]),
         ("silent", "After 200 ms of silence, TLS goes beside it.", [seek("silent")], [[plain, dial("tls", 200)]]),
         ("remembered", "For an hour, TLS goes first.", [filtered, seek("cut", at=HOUR - 1)], [[plain, tls], [tls]]),
+        (
+            "silent-tls",
+            "After 200 ms of silence inside TLS, a plain dial goes beside it.",
+            [filtered, seek("through", "silent", at=30_000), seek("through", at=60_000)],
+            [[plain, tls], [tls, dial("plain", 200)], [plain]],
+        ),
     ]:
         yield cases.valid(name, about, {"seeks": seeks}, dials=dials)
     yield cases.declines("unreachable", "No connection, no TLS.", {"seeks": [seek("unreachable")]}, dials=[[plain]])

@@ -26,10 +26,12 @@ def decode(name: str, text: str) -> str | None:
     return f"{algorithm(name)}:{value.hex()}" if len(value) == size else None
 
 
-def check_fragment(fragment: str) -> None:
-    for name, _, text in (pair.partition("=") for pair in fragment.split("&") if "=" in pair):
-        if algorithm(name) in SIZES and not decode(name, text):
-            raise Refused("no digest")
+def in_fragment(fragment: str) -> list[str | None]:
+    pairs = [pair.partition("=") for pair in fragment.split("&") if "=" in pair]
+    found = [decode(name, text) for name, _, text in pairs if algorithm(name) in SIZES]
+    if None in found:
+        raise Refused("no digest")
+    return found
 
 
 def listed(head: Head, field: str, binding: bool) -> list[Claim]:

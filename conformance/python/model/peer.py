@@ -55,6 +55,7 @@ class Peer:
                 self.receive(step["message"])
             case "metadata":
                 self.knows_layout = True
+                self.offers_kept &= set(range(self.pieces))
             case "unchoke":
                 self.choking = False
                 self.send("unchoke")
@@ -82,7 +83,7 @@ class Peer:
 
     def receive(self, message: Json) -> None:
         kind = message["type"]
-        if kind in ("keep_alive", "extended"):
+        if kind in ("keep_alive", "extended", "unknown"):
             return
         if kind in FAST_ONLY and not self.fast:  # 1
             raise Refused("the Fast extension is off")
@@ -117,7 +118,7 @@ class Peer:
                 self.receive_answer(kind, Block.of(message))
 
     def receive_bitfield(self, bits: bytes) -> None:
-        self.peer_has = {index for index in range(len(bits) * 8) if bits[index // 8] << index % 8 & 0x80}
+        self.peer_has |= {index for index in range(len(bits) * 8) if bits[index // 8] << index % 8 & 0x80}
         if self.knows_layout and (len(bits) != -(-self.pieces // 8) or max(self.peer_has, default=0) >= self.pieces):
             raise Refused("malformed bitfield")
 

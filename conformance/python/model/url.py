@@ -83,7 +83,7 @@ def is_made_of_fixed_time(tag: str, length: int | None) -> bool:
 
 
 def validator_of(head: Head) -> str | None:
-    tag, date = head.get("etag"), head.get("last-modified")
+    tag, date = (text if len(text.encode()) <= 1024 else "" for text in map(head.get, ("etag", "last-modified")))
     bare, is_fixed = tag.removeprefix("W/").strip('"'), bool(date) and parsedate_to_datetime(date).year < 1990
     if not bare or is_fixed or (not date and is_made_of_fixed_time(bare, head.file_length())):
         tag = ""
@@ -113,9 +113,8 @@ def forbids_sharing(hop: Hop) -> bool:
 
 def describe(given: Json) -> Json:
     url, typed, hops = parse(given["url"]), urlsplit(given["url"]), []
-    digests.check_fragment(typed.fragment)
     name = ids.identify({"of": "name", "bytes": url.geturl().encode().hex()})["id"]
-    answer: Json = {"canonical": url.geturl(), "name": name}
+    answer: Json = {"canonical": url.geturl(), "name": name, "user_digests": digests.in_fragment(typed.fragment)}
     for response in given["responses"]:
         head, addresses = Head(response), list(map(ipaddress.ip_address, response.get("addresses", [])))
         hops.append(Hop(url, head, addresses, response.get("sent_cookie", False)))

@@ -1,4 +1,5 @@
 use lanfirst_core::i2p::DestinationHash;
+use lanfirst_core::origin::{Algorithm, Digest};
 use lanfirst_core::{GroupKeys, Id, Layout};
 use serde_json::json;
 
@@ -10,6 +11,10 @@ pub(super) fn identify(input: Input<'_>) -> Answer {
         "name" => Id::of_name(&input.bytes("bytes")?),
         "version" => Id::of_version(input.id("name")?, &input.bytes("bytes")?, input.get("length")?),
         "sha256" => Id::of_sha256(&input.array("bytes")?),
+        "sha512" => {
+            let digest = Digest::parse(Algorithm::Sha512, input.text("bytes")?);
+            digest.and_then(|digest| digest.key()).ok_or_else(|| bad("bytes"))?
+        }
         "group" => GroupKeys::new(&input.array("bytes")?).fingerprint(),
         _ => return Err(bad("of")),
     };

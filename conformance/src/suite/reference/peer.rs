@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 
 use lanfirst_core::bt::{
-    AllowedFast, Block, Decoder, FastCheck, FastSeed, Handshake, Message, Peer, PeerConfig, PeerEvent, Violation,
+    AllowedFast, Block, Decoder, FastCheck, FastSeed, Handshake, Message, Part, Peer, PeerConfig, PeerEvent, Violation,
 };
 use lanfirst_core::{Id, Layout};
 use serde_json::{Value, json};
@@ -92,9 +92,7 @@ impl Trace {
     fn step(&mut self, step: Input<'_>) -> Answer<Result<(), Violation>> {
         match step.text("do")? {
             "receive" => {
-                return Ok(message_bytes(step.field("message"))?
-                    .chunks(SEGMENT)
-                    .try_for_each(|bytes| self.receive(bytes)));
+                return Ok(heard(step.field("message"))?.chunks(SEGMENT).try_for_each(|bytes| self.receive(bytes)));
             }
             "metadata" => self.peer.set_layout(self.layout),
             "choke" => self.peer.set_choking(true, record(&mut self.sent)),
@@ -129,6 +127,16 @@ impl Trace {
         }
         Ok(())
     }
+}
+
+/// Only a trace spells out a message of an unknown ID.
+fn heard(message: Input<'_>) -> Answer<Vec<u8>> {
+    if message.text("type")? != "unknown" {
+        return message_bytes(message);
+    }
+    let (id, payload, mut bytes) = (message.get("id")?, message.bytes("payload")?, Vec::new());
+    Message::Unknown { id, payload: Part::whole(&payload) }.encode(|more| bytes.extend_from_slice(more));
+    Ok(bytes)
 }
 
 fn record(sent: &mut Vec<Value>) -> impl FnMut(Message<'_>) {

@@ -6,6 +6,7 @@ use super::{Answer, Input, bad, hex, refuse};
 pub(super) fn describe(input: Input<'_>) -> Answer {
     let resource = Resource::parse(input.text("url")?, &input.get::<Vec<_>>("headers")?).map_err(refuse)?;
     let mut answer = json!({"canonical": resource.canonical(), "name": hex(&resource.name().0)});
+    answer["user_digests"] = resource.digests().iter().map(ToString::to_string).collect();
     let (mut url, mut hops) = (resource.url().clone(), Vec::new());
     for response in input.list("responses")? {
         let head = Head::new(response.get("status")?, response.get::<Vec<(String, String)>>("headers")?);
