@@ -22,6 +22,7 @@ from cases import (
     frames,
     i2p,
     ids,
+    info,
     inquiry,
     link,
     node,
@@ -48,7 +49,7 @@ FILES = {
     "frames": [frames.vectors, inquiry.vectors, card.vectors],
     "rpc": [rpc.vectors],
     "node": [node.vectors, tls.vectors],
-    "tokens": [tokens.vectors, folders.names, folders.links],
+    "tokens": [tokens.vectors, info.vectors, folders.names, folders.links],
 }
 
 

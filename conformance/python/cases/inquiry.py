@@ -1,6 +1,7 @@
 """The messages of an inquiry. Each body is written out from the protocol's table."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from .kit import Cases, Json, protocol, sample
 
@@ -28,13 +29,18 @@ def wire(code: int, body: str) -> Json:
 
 def vectors() -> Iterator[Json]:
     cases = Cases("lanfirst/inquiry", "lanfirst.inquiry.decode", "inquiry-messages", protocol("Inquiries"))
+    encoding = replace(cases, op="lanfirst.inquiry.encode")
     for name, (code, body, fields) in MESSAGES.items():
         message, given = fields | {"number": NUMBER}, wire(code, body)
         yield cases.valid(name, f"Reads `{fields['type']}`.", given, message=message)
+        written = wire(code, body.replace(" fe ", " 00 "))  # A flag's other bits are sent as zero.
+        yield encoding.valid(f"encode-{name}", f"Writes `{fields['type']}`.", {"message": message}, **written)
         yield cases.valid(f"grown-{name}", "Later bytes are ignored.", wire(code, body + KEY), message=message)
         cut = {"bytes": given["bytes"][:-2]}
         yield cases.invalid(f"short-{name}", "The last byte is missing.", cut, reason="malformed")
     yield cases.valid("body", "A body is all the rest.", wire(6, KEY), message={"type": "body", "bytes": KEY})
+    given = {"message": {"type": "body", "number": NUMBER, "bytes": KEY}}
+    yield encoding.valid("encode-body", "Writes `body`.", given, **wire(6, KEY))
     for code in (0, 7):
         yield cases.invalid(f"unknown-{code}", "A type from a later version.", wire(code, KEY), reason="unknown")
     for name, (given, about) in {

@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="import-untyped, import-not-found"
 
+import itertools
 import struct
 import warnings
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from typing import Any
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM, ChaCha20Poly1305
 from noise.connection import Keypair, NoiseConnection
 
-from .kit import Cases, Json, derive, flip, mac, protocol, sample
+from .kit import Cases, Json, derive, flip, mac, protocol, sample, unordered
 
 ROLES = ("initiator", "responder")
 SECRET, OTHER = sample("group 0", 32), sample("group 1", 32)
@@ -95,8 +96,12 @@ class Talk:
 
     def record(self, count: int, plaintext: bytes, sender: int | None = None) -> bytes:
         """The record with this count, from the far end unless `sender` says otherwise."""
+        return self.under(count // 65536, count, plaintext, sender)
+
+    def under(self, rekeys: int, count: int, plaintext: bytes, sender: int | None = None) -> bytes:
+        """The same, under the key that follows from so many rekeyings, be that right or wrong."""
         key = self.keys[1 - self.side if sender is None else sender]
-        for _ in range(count // 65536):
+        for _ in range(rekeys):
             key = self.encrypt(key, 2**64 - 1, bytes(32))[:32]
         return struct.pack(">I", len(plaintext) + 16) + self.encrypt(key, count, plaintext)
 
@@ -110,12 +115,12 @@ def rule(name: str, section: str) -> Cases:
     return Cases(f"lanfirst/{name}", "lanfirst.link", name, protocol(f"{section}; {SOURCE}"))
 
 
-def low_order(token: str, calls: int) -> Any:
-    """An initiator that shows the point zero as its key `token`, and knows the result of its last exchange."""
-    end = start(0, b"lanfirst/1", SECRET)
+def low_order(side: int, token: str, call: int) -> Any:
+    """An end that shows the point zero as its key `token`, and knows the result of its exchange number `call`."""
+    end = start(side, b"lanfirst/1", SECRET)
     getattr(end.noise_protocol.handshake_state, token).public_bytes = bytes(32)
-    exchange, honest = end.noise_protocol.dh_fn.dh, iter(range(calls))
-    end.noise_protocol.dh_fn.dh = lambda *keys: bytes(32) if next(honest, None) is None else exchange(*keys)
+    exchange, calls = end.noise_protocol.dh_fn.dh, itertools.count()
+    end.noise_protocol.dh_fn.dh = lambda *keys: bytes(32) if next(calls) == call else exchange(*keys)
     return end
 
 
@@ -134,8 +139,21 @@ def handshakes() -> Iterator[Json]:
             yield cases.invalid(f"{role}-changed-{name}", about, talk.given(flip(stream, index)), sent=so_far)
         given = talk.given(stream[:last] + prefixed(talk.heard[-1][2:50]))
         yield cases.invalid(f"{role}-cut", "A message of 48 bytes is too short for a static key.", given, sent=so_far)
+        given = talk.given(stream[:last] + prefixed(talk.heard[-1][2:49]))
+        yield cases.invalid(f"{role}-hears-length-47", f"Message {side + 2} is below the least.", given, sent=so_far)
+        longest, too_long = (Talk(side, {"size": length - (96, 64)[side]}) for length in (256, 257))
+        about = f"A longer hello may bring message {side + 2} to 256 bytes."
+        yield cases.valid(f"{role}-hears-length-256", about, longest.given(), **longest.outcome())
+        about = f"Message {side + 2} is sound, but a byte too long."
+        yield cases.invalid(f"{role}-hears-length-257", about, too_long.given(), sent=so_far)
 
     talk = Talk(0)
+    for call, name in enumerate(["ephemeral", "static"]):
+        end = low_order(1, name[0], call)
+        end.read_message(talk.sent[0][2:])
+        given = talk.given(prefixed(bytes(end.write_message(HELLOS[1].payload()))))
+        about = f"A responder with a low-order {name} key gets no message 3."
+        yield cases.invalid(f"initiator-hears-low-order-{name}", about, given, sent=talk.sent[0].hex())
     yield cases.invalid("initiator-reflected", "Its own message comes back.", talk.given(talk.sent[0]))
     yield cases.invalid("initiator-other-group", "The reply is for another group.", talk.given(secrets=[OTHER.hex()]))
 
@@ -157,10 +175,10 @@ def handshakes() -> Iterator[Json]:
         yield cases.invalid(name, about, given, sent="")
     about = "A replayed handshake meets a fresh ephemeral key, and fails at message 3."
     yield cases.invalid("replay", about, talk.given(ephemeral_key=sample("fresh", 32).hex()))
-    given = talk.given(prefixed(bytes(low_order("e", 0).write_message())))
+    given = talk.given(prefixed(bytes(low_order(0, "e", 0).write_message())))
     about = "A low-order ephemeral key gets no reply."
     yield cases.acceptable("low-order-ephemeral", about, given, sent="", session=None) | {"refusal": {"sent": ""}}
-    end = low_order("s", 2)
+    end = low_order(0, "s", 2)
     first = prefixed(bytes(end.write_message()))
     end.read_message(talk.sent[0][2:])
     given = talk.given(first + prefixed(bytes(end.write_message(HELLOS[0].payload()))))
@@ -175,7 +193,7 @@ def handshakes() -> Iterator[Json]:
 
 def hellos() -> Iterator[Json]:
     cases, portable = rule("link-hello", "Handshake"), {"cipher": "chacha20poly1305"}
-    agreements: dict[str, tuple[Json, Json, Json, str]] = {
+    variants: dict[str, tuple[Json, Json, Json, str]] = {
         "their-size": ({"record_size": 4096}, {"record_size": 9000}, {"record_size": 4096}, "The smaller size holds."),
         "our-size": ({"record_size": 9000}, {"record_size": 4096}, {"record_size": 4096}, "Whoever gave it."),
         "size-ceiling": (
@@ -191,9 +209,10 @@ def hellos() -> Iterator[Json]:
         "no-port": ({"port": 0}, {}, {}, "An end may accept no links."),
         "grown": ({"size": 40}, {}, {}, "Later bytes are ignored."),
     }
-    for name, (theirs, ours, agreed, about) in agreements.items():
-        talk = Talk(0, theirs, ours)
-        yield cases.valid(name, about, talk.given(), **talk.outcome(**agreed))
+    for name, (theirs, ours, agreed, about) in variants.items():
+        for side, prefix in enumerate(["", "responder-"]):
+            talk = Talk(side, theirs, ours)
+            yield cases.valid(prefix + name, about, talk.given(), **talk.outcome(**agreed))
     for side, role in enumerate(ROLES):
         yield cases.invalid(f"{role}-hears-short", "A hello of 14 bytes.", Talk(side, {"size": 14}).given())
         yield cases.invalid(f"{role}-hears-2047", "Too small a record size.", Talk(side, {"record_size": 2047}).given())
@@ -214,6 +233,17 @@ def records() -> Iterator[Json]:
             sealed = [talk.record(count, text, 1).hex() for count, text in enumerate(texts, discard)]
             about = "The last record under one key, and the first two under the next."
             yield cases.valid(f"{cipher}-{name}", about, talk.given(discard=discard, seal=shown), sealed=sealed)
+            given = talk.then(*(talk.record(count, text) for count, text in enumerate(texts, discard)))
+            given |= {"skip": discard, "seal": shown[:1]}
+            about, sealed = "The same on receipt, which leaves our own key alone.", [talk.record(0, texts[0], 1).hex()]
+            yield cases.valid(f"{cipher}-hears-{name}", about, given, opened=shown, sealed=sealed)
+        for name, (skip, rekeys, count, about) in {
+            "old-key": (65536, 0, 65536, "The record with the count 65,536 is still under the first key."),
+            "early-key": (65535, 1, 65535, "The one before it is already under the second."),
+            "reset-count": (65536, 1, 0, "The count starts again with the second key."),
+        }.items():
+            given = talk.then(talk.under(rekeys, count, b"first")) | {"skip": skip}
+            yield cases.invalid(f"{cipher}-hears-{name}", about, given)
         for name, index in {"text": 4, "tag": -1}.items():
             yield cases.invalid(
                 f"{cipher}-changed-{name}", "One bit.", talk.then(flip(talk.record(0, b"first"), index))
@@ -233,6 +263,46 @@ def records() -> Iterator[Json]:
     yield cases.invalid("replayed", "A record comes twice.", talk.then(first, first))
     yield cases.invalid("skipped", "A record is missing.", talk.then(first, talk.record(2, b"third")))
     yield cases.invalid("reflected", "Our own record comes back.", talk.then(talk.record(0, b"first", 1)))
+
+
+def agreements() -> Iterator[Json]:
+    cases, text = rule("link-records", "Records"), sample("longer", 2049)
+    for name, (theirs, ours) in {"their": (2049, 4096), "our": (4096, 2049)}.items():
+        talk = Talk(1, {"record_size": theirs}, {"record_size": ours})
+        about = f"The agreed size is that of {name} hello."
+        yield cases.valid(f"at-{name}-size", about, talk.then(talk.record(0, text)), opened=[text.hex()])
+        about = "A record one byte longer is refused, though one hello allows it."
+        yield cases.invalid(f"above-{name}-size", about, talk.then(struct.pack(">I", 2050 + 16)))
+    talk = Talk(1, {}, {"record_size": 4096})
+    yield cases.invalid("seals-above-their-size", "Nor is one sent.", talk.given(seal=[text.hex()]))
+    talk = Talk(1, {"record_size": 1 << 20}, {"record_size": 1 << 20})
+    at, above = (talk.then(struct.pack(">I", size + 16)) for size in (131136, 131137))
+    yield cases.valid("at-ceiling", "A record of 131,136 bytes is waited for.", at, opened=[])
+    yield cases.invalid("above-ceiling", "A longer one is not, whatever the hellos say.", above)
+
+    for name, (theirs, ours) in {"their": (1, 0), "our": (0, 1), "both": (1, 1)}.items():
+        talk = Talk(1, {"flags": theirs}, {"flags": ours})
+        if not talk.aes:
+            given = talk.then(talk.record(0, b"first")) | {"seal": [""]}
+            about, sealed = "After one offer of AES, records use ChaCha20-Poly1305.", [talk.record(0, b"", 1).hex()]
+            yield cases.valid(f"{name}-aes", about, given, opened=[b"first".hex()], sealed=sealed)
+        talk.aes = not talk.aes
+        about = "A record under the cipher that was not agreed."
+        yield cases.invalid(f"{name}-aes-other-cipher", about, talk.then(talk.record(0, b"first")))
+
+
+def own_proofs() -> Iterator[Json]:
+    cases = replace(rule("link-proof", "Proofs"), op="lanfirst.proofs")
+    for side, role in enumerate(ROLES):
+        talk = Talk(side)
+        for name, secrets in {"one": [SECRET], "each": [SECRET, OTHER]}.items():
+            due = [mac(mac(secret, b"lanfirst proof"), talk.hash + bytes([side]))[:16] for secret in secrets]
+            given = talk.given(secrets=[secret.hex() for secret in secrets])
+            about = f"The {role} first proves each of its groups, in its own role."
+            frames = unordered([{"type": "proof", "proof": proof.hex()} for proof in due])
+            yield cases.valid(f"{role}-sends-{name}", about, given, frames=frames)
+        given = talk.given(b"".join(talk.heard)[:-1])
+        yield cases.declines(f"{role}-sends-none", "Nothing is proved before the handshake ends.", given, frames=[])
 
 
 def proofs() -> Iterator[Json]:
@@ -258,5 +328,5 @@ def proofs() -> Iterator[Json]:
 
 
 def vectors() -> Iterator[Json]:
-    for make in (handshakes, hellos, records, proofs):
+    for make in (handshakes, hellos, records, agreements, proofs, own_proofs):
         yield from make()

@@ -4,11 +4,12 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
-from .kit import Cases, Json, derive, protocol, sample
+from .kit import Cases, Json, any_of, derive, protocol, sample, unordered
 
 FIRST, SECOND, FOREIGN = (sample(f"group {index}", 32).hex() for index in range(3))
 HELD, HELD_IN_SECOND, LACKED, THIRD = (sample(f"content {index}", 20).hex() for index in range(4))
@@ -17,6 +18,8 @@ UNKNOWN_LAYOUT = {"length": 0, "piece_length": 0}
 HASHES = [sample(f"piece {index}", 20).hex() for index in range(2)]
 REQUEST_ID = "0102030405060708"
 NOTHING: list[Json] = []
+# Have None and Interested, on the peer wire.
+GREETING = "00000001 0f 00000001 02"
 
 
 def identity(label: str) -> Json:
@@ -41,7 +44,7 @@ def prove(secret: str = FIRST, group: int = 0) -> Json:
     return {"do": "prove", "secret": secret, "group": group}
 
 
-def send(kind: str, **fields: Any) -> Json:
+def send(kind: str, /, **fields: Any) -> Json:
     return {"do": "send", "frame": {"type": kind, **fields}}
 
 
@@ -51,6 +54,18 @@ def opening(content: str = HELD, channel: int = 0, group: int = 0, layout: Json 
 
 def ask(kind: str, group: int = 0, **fields: Any) -> Json:
     return {"do": "ask", "group": group, "message": {"type": kind, "request_id": REQUEST_ID, **fields}}
+
+
+def data(wire: str) -> Json:
+    return send("data", channel=0, bytes=bytes.fromhex(wire).hex())
+
+
+def request(piece: int, begin: int = 0) -> str:
+    return f"0000000d 06 {piece:08x} {begin:08x} 00000001"
+
+
+def served(piece: int) -> list[Json]:
+    return [{"type": "vouch", "channel": 0, "piece": piece, "hash": HASHES[piece]}, {"type": "piece", "piece": piece}]
 
 
 def accepted(channel: int = 0) -> list[Json]:
@@ -65,10 +80,10 @@ def rule(name: str, section: str) -> Cases:
     return Cases(f"lanfirst/{name}", "lanfirst.member", name, protocol(section))
 
 
-def ends(make: Any, name: str, about: str, steps: list[Json], last: list[Json]) -> Json:
-    """A vector that is about the answer to its last step."""
+def ends(make: Any, name: str, about: str, steps: list[Json], last: list[Json], **more: Any) -> Json:
+    """A vector that is about the answer to its last step. Its input has `more` too."""
     before = [{"$all_of": []}] * (len(steps) - 1)
-    return dict(make(name, about, trace(*steps), answers=[*before, last]))
+    return dict(make(name, about, trace(*steps) | more, answers=[*before, last]))
 
 
 def groups() -> Iterator[Json]:
@@ -91,6 +106,56 @@ def groups() -> Iterator[Json]:
         yield ends(cases.declines, name, about, steps, last)
 
 
+def own_proofs() -> Iterator[Json]:
+    about = "A member proves each of its groups, without waiting for the far end's proofs."
+    yield rule("link-proof", "Proofs").valid("member-sends-first", about, trace(), proofs=unordered([0, 1]))
+
+
+def deliveries() -> Iterator[Json]:
+    cases, card = rule("link-groups", "Proofs"), f"{THIRD}0101{b'a'.hex()}{'00' * 25}"
+    for name, step, delivered in [
+        ("custom", send("custom", kind=5, group=7, payload="ab"), {"type": "custom", "kind": 5, "payload": "ab"}),
+        ("card", send("card", group=7, card=card), {"type": "card", "machine": THIRD}),
+        ("card-wanted", send("card", group=7, card=""), {"type": "card_wanted"}),
+    ]:
+        about = "The frame counts in a proved group."
+        yield cases.valid(name, about, trace(prove(SECOND, 7), step), delivered=[delivered])
+        about, given = "In any other it is ignored.", trace(prove(), step)
+        yield cases.declines(f"unproved-{name}", about, given, answers=[NOTHING, NOTHING], delivered=[])
+
+
+def inquiries() -> Iterator[Json]:
+    cases = rule("inquiry-answers", "Inquiries")
+
+    def inquire(*keys: str, group: int = 0, wants_body: bool = False) -> Json:
+        message = f"01{REQUEST_ID}{1:016x}{wants_body:02x}{len(keys):02x}{''.join(keys)}"
+        return send("inquiry", group=group, message=message)
+
+    def says(kind: int, group: int = 0) -> list[Json]:
+        return [{"type": "inquiry", "group": group, "message": f"{kind:02x}{REQUEST_ID}"}]
+
+    no, transfer = says(2), says(4)
+    for name, about, steps, last in [
+        ("held", "A holder of more than 256 KiB says Transfer.", [inquire(HELD)], transfer),
+        ("wants-body", "So it does when asked for the body.", [inquire(HELD, wants_body=True)], transfer),
+        ("last-key", "Any of the keys will do.", [inquire(LACKED, THIRD, HELD_IN_SECOND, HELD)], transfer),
+        (
+            "second-group",
+            "Each end names the group by its own number.",
+            [prove(SECOND, 200), inquire(HELD_IN_SECOND, group=200)],
+            says(4, 1),
+        ),
+    ]:
+        yield ends(cases.valid, name, about, [prove(), *steps], last)
+    for name, about, step, last in [
+        ("lacked", "A member that lacks it says No.", inquire(LACKED), no),
+        ("other-group", "So does one that holds it for another group.", inquire(HELD_IN_SECOND), no),
+        ("unproved", "An inquiry in an unproved group is ignored.", inquire(HELD_IN_SECOND, group=1), NOTHING),
+        ("unknown", "So is a message of another kind.", send("inquiry", group=0, message="07" + REQUEST_ID), NOTHING),
+    ]:
+        yield ends(cases.declines, name, about, [prove(), step], last)
+
+
 def channels() -> Iterator[Json]:
     cases = rule("link-channels", "Channels")
     yield ends(cases.valid, "held", "An Open for what is held gets Accept.", [prove(), opening()], accepted())
@@ -103,13 +168,26 @@ def channels() -> Iterator[Json]:
     yield ends(cases.declines, "finished", "Nothing is served after Close.", steps, NOTHING)
     yield cases.invalid("odd", "Odd numbers are the responder's.", trace(prove(), opening(channel=1)), step=1)
     yield cases.invalid("in-use", "A number is not used twice.", trace(prove(), opening(), opening(LACKED)), step=2)
+    wire = bytes.fromhex(GREETING + request(1))
+    steps = [prove(), opening(), *(data(wire[start:end].hex()) for start, end in pairwise([0, 2, 2, 7, 17, 26, 27]))]
+    about, answers = "Data may split the peer wire anywhere.", [NOTHING, accepted(), *[NOTHING] * 5, served(1)]
+    yield cases.valid("split-data", about, trace(*steps), answers=answers)
+
+    cases, load = rule("load-fields", "Loads"), "0000000200100000ff"
+    whole, grown, short = (
+        [prove(), opening(), data(f"{GREETING} {2 + size:08x} 14 02 {load[: 2 * size]}")] for size in (8, 9, 7)
+    )
+    yield ends(cases.valid, "on-channel", "A channel goes on after a load.", [*whole, data(request(1))], served(1))
+    yield ends(cases.valid, "grown-on-channel", "Later bytes are ignored.", [*grown, data(request(1))], served(1))
+    yield cases.invalid("short-on-channel", "A shorter load closes the link.", trace(*short), step=2)
 
     cases = rule("plain-content", "Content without a torrent")
     about, steps = "An Open may state the standard layout.", [prove(), opening(layout=LAYOUT)]
     yield ends(cases.valid, "same-layout", about, steps, accepted())
     steps = [prove(), opening(), {"do": "request", "channel": 0, "piece": 1}]
-    last = [{"type": "vouch", "channel": 0, "piece": 1, "hash": HASHES[1]}, {"type": "piece", "piece": 1}]
-    yield ends(cases.valid, "vouch", "A Vouch comes before the block.", steps, last)
+    yield ends(cases.valid, "vouch", "A Vouch comes before the block.", steps, served(1))
+    steps = [prove(), opening(), data(GREETING + request(0) + request(0, 1))]
+    yield ends(cases.valid, "vouch-again", "One comes before each block of a piece.", steps, served(0) * 2)
     for field, value in LAYOUT.items():
         steps = [prove(), opening(layout=LAYOUT | {field: 2 * value})]
         yield ends(cases.declines, f"other-{field}", f"Another `{field}` gets Close.", steps, closed())
@@ -152,6 +230,36 @@ def values() -> Iterator[Json]:
         yield ends(cases.declines, name, about, [prove(), *steps], last)
 
 
+def contacts() -> Iterator[Json]:
+    others = [identity(f"other {n}") | {"address": f"c00002{16 + n:02x}", "port": 17600 + n} for n in range(21)]
+    # No node is further from this than the asker, whom a reply may or may not name.
+    target = f"{int(PEER['id'], 16) ^ (1 << 160) - 1:040x}"
+
+    def meet(index: int, secret: str = FIRST) -> list[Json]:
+        return [step | {"from": index} for step in (prove(secret), ask("ping"))]
+
+    def finds(make: Any, name: str, about: str, steps: list[Json], known: list[Json], kind: str = "nodes") -> Json:
+        closest = sorted(known, key=lambda other: int(other["id"], 16) ^ int(target, 16))[:20]
+        named = [{key: other[key] for key in ("id", "address", "port")} for other in closest]
+        last = [{"type": kind, "contacts": any_of(named, [*named, {"id": PEER["id"]}]) if len(named) < 20 else named}]
+        asking = ask("find_node", target=target) if kind == "nodes" else ask("find_value", key=target)
+        count = 1 + max(step["from"] for step in steps)
+        return ends(make, name, about, [*steps, prove(), asking], last, others=others[:count])
+
+    cases, three = rule("rpc-table", "The routing table"), [*meet(0), *meet(1), *meet(2)]
+    yield finds(cases.valid, "find-node", "FindNode gets the contacts, closest first.", three, others[:3])
+    yield finds(cases.valid, "find-value", "So does FindValue.", three, others[:3], "values")
+    everyone = [step for index in range(21) for step in meet(index)]
+    yield finds(cases.declines, "find-node-of-21", "Only the 20 closest are named.", everyone, others)
+    steps = [*meet(0), *meet(1, SECOND), *meet(2, FOREIGN)]
+    yield finds(cases.declines, "find-node-in-group", "A table has only its own group's members.", steps, others[:1])
+
+    cases = rule("goodbye", "Keeping links")
+    staying, leaving = ([*three, send("goodbye", leaving=flag) | {"from": 2}] for flag in (False, True))
+    yield finds(cases.valid, "staying", "The end of a link does not remove its contact.", staying, others[:3])
+    yield finds(cases.declines, "leaving", "A Goodbye with `leaving` does.", leaving, others[:2])
+
+
 def answering() -> Iterator[Json]:
     cases = replace(rule("answering", "Announcing and answering"), op="lanfirst.answer")
     seek = {"secrets": [FIRST], "secret": FIRST, "source": "192.0.2.9", "source_port": 17500}
@@ -163,6 +271,13 @@ def answering() -> Iterator[Json]:
     yield cases.declines("another-beckoned", "No other node does.", beckon, dials=[])
     yield cases.declines("foreign", "Another group's Seek gets no answer.", seek | {"secret": FOREIGN}, dials=[])
     yield cases.declines("source-port", "Nor does one that fails a check.", seek | {"source_port": 9}, dials=[])
+    ipv6, dial_ipv6 = {"source": "2001:db8::9"}, ["[2001:db8::9]:17509"]
+    yield cases.valid("ipv6", "A Seek over IPv6 is answered there.", seek | ipv6, dials=dial_ipv6)
+    yield cases.valid("ipv6-beckoned", "So is a Beckon.", beckon | ipv6 | {"for_us": True}, dials=dial_ipv6)
+    yield cases.declines("ipv6-source-port", "The checks are the same.", seek | ipv6 | {"source_port": 9}, dials=[])
+    rejoin = seek | {"type": "rejoin", "round": 0, "wait": 100}
+    yield cases.valid("rejoin", "A member dials a Rejoin's sender, to look itself up there.", rejoin, dials=dial)
+    yield cases.declines("foreign-rejoin", "Not that of another group.", rejoin | {"secret": FOREIGN}, dials=[])
 
 
 def duplicates() -> Iterator[Json]:
@@ -203,5 +318,5 @@ def claims() -> Iterator[Json]:
 
 
 def vectors() -> Iterator[Json]:
-    for make in (groups, channels, values, answering, duplicates, claims):
+    for make in (groups, own_proofs, deliveries, inquiries, channels, values, contacts, answering, duplicates, claims):
         yield from make()

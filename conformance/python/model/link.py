@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from .common import Cursor, Fields, Json, Refused, pack
-from .ids import group_key, identify
+from .ids import group_key, identify, mac
 from .noise import Handshake
 from .records import Records, take_whole
 
@@ -17,6 +17,7 @@ class Link:
         self.initiator, self.hello = given["role"] == "initiator", given["hello"]
         self.keys = bytes.fromhex(given["static_key"]), bytes.fromhex(given["ephemeral_key"])
         self.secrets: list[str] = given["secrets"]
+        self.skip: int = given.get("skip", 0)
         self.handshake: Handshake | None = None
         self.records: Records | None = None
         self.session: Json | None = None
@@ -53,6 +54,8 @@ class Link:
         size = min(self.hello["record_size"], theirs["record_size"], MOST_RECORD_SIZE)
         aes = self.hello["aes"] and theirs["aes"]
         self.records = Records(*handshake.split(aes), size)
+        for _ in range(self.skip):
+            self.records.receiving.advance()
         self.session = {
             "peer": identify({"of": "node", "bytes": handshake.theirs["s"].hex()})["id"],
             "nonce": theirs["nonce"],
@@ -89,3 +92,12 @@ def run(given: Json) -> Json:
     except Refused as refusal:
         raise Refused(refusal.reason, sent=link.sent.hex()) from None
     return {"sent": link.sent.hex(), "session": link.session, "opened": opened, "sealed": sealed}
+
+
+def proofs(given: Json) -> Json:
+    session = run(given)["session"]
+    if session is None:
+        return {"frames": []}
+    text = bytes.fromhex(session["handshake_hash"]) + bytes([given["role"] == "responder"])
+    due = [mac(group_key(secret, "proof"), text)[:16] for secret in given["secrets"]]
+    return {"frames": [{"type": "proof", "group": group, "proof": proof.hex()} for group, proof in enumerate(due)]}

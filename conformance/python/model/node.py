@@ -1,64 +1,114 @@
-"""What a member does about one other member: its proofs, channels and values, its announcements and its claims."""
+"""What a member does about other members: their proofs, channels and values, their announcements and their claims."""
 
-from .common import Json, Refused
+from dataclasses import dataclass, field
+
+from . import card, extension, inquiry, kademlia, wire
+from .common import Cursor, Json, Refused
 from .ids import layout, xor
+from .records import take_whole
+
+LOAD = 2
+
+
+@dataclass
+class Link:
+    """A link of which we are the responder."""
+
+    peer: Json
+    # Our index for each of the far end's group numbers.
+    groups: dict[int, int] = field(default_factory=dict)
+    # What each channel carries, and the bytes of its peer wire that make no whole message yet.
+    channels: dict[int, tuple[Json, Cursor]] = field(default_factory=dict)
 
 
 class Member:
-    """The responder of one link."""
-
     def __init__(self, given: Json) -> None:
         self.given = given
-        # Our index for each of the far end's group numbers.
-        self.groups: dict[int, int] = {}
-        self.channels: dict[int, Json] = {}
+        self.links = {index: Link(peer) for index, peer in [(None, given["peer"]), *enumerate(given.get("others", []))]}
+        # For each group, the steps that have made its routing table.
+        self.tables: list[list[Json]] = [[] for _ in given["secrets"]]
         # By group, key and whom or what it is about: a value, and when it expires.
         self.values: dict[tuple[int, str, str], tuple[Json, int]] = {}
+        self.delivered: list[Json] = []
 
     def step(self, step: Json) -> list[Json]:
+        link = self.links[step.get("from")]
         match step["do"]:
             case "prove" if step["secret"] in self.given["secrets"]:
-                self.groups[step["group"]] = self.given["secrets"].index(step["secret"])
-            case "ask" if step["group"] in self.groups:
+                group = link.groups[step["group"]] = self.given["secrets"].index(step["secret"])
+                self.tables[group].append({"do": "see", "id": link.peer["id"]})
+            case "ask" if step["group"] in link.groups:
                 message = step["message"]
-                reply = self.reply(step["at"], self.groups[step["group"]], message)
+                reply = self.reply(step["at"], link.peer, link.groups[step["group"]], message)
                 return [reply | {"request_id": message["request_id"]}] if reply else []
             case "send":
-                return self.frame(step["frame"])
-            case "request" if step["channel"] in self.channels:
-                piece, hashes = step["piece"], self.channels[step["channel"]]["hashes"]
-                vouch = {"type": "vouch", "channel": step["channel"], "piece": piece, "hash": hashes[piece]}
-                return [vouch, {"type": "piece", "piece": piece}]
+                return self.frame(link, step["frame"])
+            case "request" if step["channel"] in link.channels:
+                return serve(link, step["channel"], step["piece"])
         return []
 
     def held(self, group: int | None, content: str) -> Json | None:
         return next((it for it in self.given["holds"] if (it["group"], it["content"]) == (group, content)), None)
 
-    def frame(self, frame: Json) -> list[Json]:
-        if frame["type"] == "goodbye":
-            raise Refused("goodbye")
-        if frame["type"] == "close":
-            self.channels.pop(frame["channel"], None)
-        if frame["type"] != "open":
+    def frame(self, link: Link, frame: Json) -> list[Json]:
+        group = link.groups.get(frame.get("group", -1))
+        match frame["type"]:
+            case "open":
+                return [self.open(link, group, frame)]
+            case "close":
+                link.channels.pop(frame["channel"], None)
+            case "data" if frame["channel"] in link.channels:
+                return read_wire(link, frame["channel"], bytes.fromhex(frame["bytes"]))
+            case "goodbye":
+                for table in self.tables if frame["leaving"] else []:
+                    table.append({"do": "remove", "id": link.peer["id"]})
+                raise Refused("goodbye")
+            case "inquiry" if group is not None:
+                return self.inquiry(group, frame["message"])
+            case "card" if group is not None:
+                theirs = frame["card"] and card.decode({"bytes": frame["card"]})["card"]
+                self.delivered.append({"type": "card", **theirs} if theirs else {"type": "card_wanted"})
+            case "custom" if group is not None:
+                self.delivered.append(frame)
+        return []
+
+    def inquiry(self, group: int, text: str) -> list[Json]:
+        try:
+            message = inquiry.decode({"bytes": text})["message"]
+        except Refused as refusal:
+            if refusal.reason == "unknown":
+                return []
+            raise
+        if message["type"] != "ask":
             return []
-        channel, held = frame["channel"], self.held(self.groups.get(frame["group"]), frame["content"])
-        if channel % 2 == 1 or channel in self.channels:
+        kind = "transfer" if any(self.held(group, key) for key in message["keys"]) else "no"
+        reply = inquiry.encode({"message": {"type": kind, "number": message["number"]}})
+        return [{"type": "inquiry", "group": group, "message": reply["bytes"]}]
+
+    def open(self, link: Link, group: int | None, frame: Json) -> Json:
+        channel, held = frame["channel"], self.held(group, frame["content"])
+        if channel % 2 == 1 or channel in link.channels:
             raise Refused("not the initiator's to open")
         if held is not None:
             own = {"length": held["length"], "piece_length": layout(held)["piece_length"]}
             if frame["piece_length"] == 0 or own.items() <= frame.items():
-                self.channels[channel] = held
-                return [{"type": "accept", "channel": channel, **own}]
-        return [{"type": "close", "channel": channel}]
+                link.channels[channel] = held, Cursor(b"")
+                return {"type": "accept", "channel": channel, **own}
+        return {"type": "close", "channel": channel}
 
-    def reply(self, now: int, group: int, message: Json) -> Json | None:
+    def contacts(self, group: int, target: str) -> list[Json]:
+        peers = {link.peer["id"]: link.peer for link in self.links.values()}
+        table = kademlia.table_trace({"own": self.given["id"], "steps": self.tables[group], "target": target})
+        return [{key: peers[node][key] for key in ("id", "address", "port")} for node in table["closest"]]
+
+    def reply(self, now: int, peer: Json, group: int, message: Json) -> Json | None:
         match message["type"]:
             case "ping":
                 return {"type": "pong"}
             case "find_node":
-                return {"type": "nodes", "contacts": []}
+                return {"type": "nodes", "contacts": self.contacts(group, message["target"])}
             case "store":
-                value, peer = message["value"], self.given["peer"]
+                value = message["value"]
                 if value.get("id") == peer["id"]:
                     value = value | {"address": peer["address"], "port": peer["port"]}
                 place = (group, message["key"], value.get("id") or value["content"])
@@ -68,8 +118,25 @@ class Member:
                 key = message["key"]
                 own = [{"type": "holder", "id": self.given["id"]}] if self.held(group, key) else []
                 kept = [it for place, (it, end) in self.values.items() if place[:2] == (group, key) and now < end]
-                return {"type": "values", "values": own + kept, "contacts": []}
+                return {"type": "values", "values": own + kept, "contacts": self.contacts(group, key)}
         return None
+
+
+def serve(link: Link, channel: int, piece: int) -> list[Json]:
+    vouch = {"type": "vouch", "channel": channel, "piece": piece, "hash": link.channels[channel][0]["hashes"][piece]}
+    return [vouch, {"type": "piece", "piece": piece}]
+
+
+def read_wire(link: Link, channel: int, data: bytes) -> list[Json]:
+    waiting, answers = link.channels[channel][1], []
+    waiting.rest += data
+    while (body := take_whole(waiting, 4, 0, wire.LONGEST)) is not None:
+        message = wire.parse(body)
+        if message["type"] == "request":
+            answers += serve(link, channel, message["piece"])
+        elif message["type"] == "extended" and message["id"] == LOAD:
+            extension.decode_load({"bytes": message["payload"]})
+    return answers
 
 
 def trace(given: Json) -> Json:
@@ -78,14 +145,17 @@ def trace(given: Json) -> Json:
         try:
             answers.append(member.step(step))
         except Refused as refusal:
-            raise Refused(refusal.reason, step=index) from None
-    return {"answers": answers}
+            if "from" not in step:
+                raise Refused(refusal.reason, step=index) from None
+            answers.append([])
+    return {"proofs": list(range(len(given["secrets"]))), "answers": answers, "delivered": member.delivered}
 
 
 def answer(given: Json) -> Json:
     is_heard = given["secret"] in given["secrets"] and 17500 <= given["source_port"] <= 17510
-    is_asked = given["type"] == "seek" or given["for_us"]
-    return {"dials": [f"{given['source']}:{given['port']}"] if is_heard and is_asked else []}
+    is_asked = given["type"] != "beckon" or given["for_us"]
+    host = f"[{given['source']}]" if ":" in given["source"] else given["source"]
+    return {"dials": [f"{host}:{given['port']}"] if is_heard and is_asked else []}
 
 
 def duplicate(given: Json) -> Json:

@@ -5,6 +5,7 @@ mod card;
 mod folders;
 mod frames;
 mod ids;
+mod info;
 mod inquiry;
 mod link;
 mod node;
@@ -70,6 +71,7 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.announce.trace" => announce::trace(input),
         "lanfirst.window" => announce::window(input),
         "lanfirst.link" => link::run(input),
+        "lanfirst.proofs" => link::proofs(input),
         "lanfirst.proof" => link::verify_proof(input),
         "lanfirst.frames.decode" => frames::decode(input),
         "lanfirst.frames.encode" => frames::encode(input),
@@ -78,6 +80,8 @@ fn perform(request: Input<'_>) -> Answer {
         "lanfirst.load.decode" => wire::decode_load(input),
         "lanfirst.card.decode" => card::decode(input),
         "lanfirst.inquiry.decode" => inquiry::decode(input),
+        "lanfirst.inquiry.encode" => inquiry::encode(input),
+        "lanfirst.info.decode" => info::decode(input),
         "lanfirst.rpc.decode" => rpc::decode(input),
         "lanfirst.rpc.encode" => rpc::encode(input),
         "lanfirst.rpc.trace" => rpc::trace(input),
