@@ -1,5 +1,6 @@
 //! Updating a target, and recording what a download has put there for the next update. All of it blocks.
 
+use std::borrow::Cow;
 use std::cell::RefCell;
 use std::path::PathBuf;
 
@@ -96,12 +97,13 @@ fn write(job: &Job, target: &Target, torrent: &Content, stamps: &[Stamp], earlie
 }
 
 /// A URL's file gets one only if its user has asked for an update, since it may have to be hashed for that.
-fn torrent_of(job: &Job, target: &Target, candidate: &Candidate) -> Result<Option<Content>, Error> {
+fn torrent_of<'a>(job: &'a Job, target: &Target, candidate: &'a Candidate) -> Result<Option<Cow<'a, Content>>, Error> {
     match job.part.get().map(|part| &part.content).or(candidate.content.as_ref()) {
-        Some(torrent) if torrent.info().is_some() => Ok(Some(torrent.clone())),
+        Some(torrent) if torrent.info().is_some() => Ok(Some(Cow::Borrowed(torrent))),
         _ if !target.wants_update() => Ok(None),
         known => {
-            Ok(as_torrent(&Offer::content_of_file(&candidate.store, Id::default(), known, job.ticket.cancel_flag())?))
+            let file = Offer::content_of_file(&candidate.store, Id::default(), known, job.ticket.cancel_flag())?;
+            Ok(as_torrent(&file).map(Cow::Owned))
         }
     }
 }

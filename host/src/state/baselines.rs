@@ -2,6 +2,7 @@
 //!
 //! Without one, an update takes every file for the user's. So they are not synced, and the oldest are dropped.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use lanfirst_core::Id;
@@ -23,24 +24,24 @@ const MAX_TARGETS: usize = 4096;
 pub(crate) struct Baselines(pub(super) PathBuf);
 
 #[derive(Serialize, Deserialize)]
-struct Baseline {
+struct Baseline<'a> {
     #[serde(with = "encoding::path")]
     target: PathBuf,
     /// The latest first.
-    torrents: Vec<Torrent>,
+    torrents: Vec<Torrent<'a>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Torrent {
+struct Torrent<'a> {
     #[serde(with = "encoding::bytes")]
-    info: Vec<u8>,
-    stamps: Vec<Option<Stamp>>,
+    info: Cow<'a, [u8]>,
+    stamps: Cow<'a, [Option<Stamp>]>,
     /// The share's name by which it was fetched, and its date in Unix seconds.
     #[serde(with = "encoding::version")]
     version_of: Option<(Id, u64)>,
 }
 
-impl Entry for Baseline {
+impl Entry for Baseline<'_> {
     const CURE: &'static str = "delete it";
     const MAX_LENGTH: u64 = 512 << 20;
     const IS_DURABLE: bool = false;
@@ -53,26 +54,26 @@ impl Entry for Baseline {
 impl Baselines {
     /// The latest first. What cannot be read counts as none.
     pub(crate) fn of(&self, target: &Path) -> Vec<Earlier> {
-        let baseline = entry::read::<Baseline>(&entry::path_of(&self.0, entry::path_id(target))).ok().flatten();
+        let baseline = entry::read::<Baseline<'_>>(&entry::path_of(&self.0, entry::path_id(target))).ok().flatten();
         let earlier = |Torrent { info, stamps, version_of }| {
-            let mut content = Content::torrent(info).ok()?;
+            let mut content = Content::torrent(info.into_owned()).ok()?;
             let (id, length) = (content.id(), content.layout().length());
             content.version = version_of.map(|(name, seen)| (name, Version { content: id, length, seen }));
-            Some(Earlier { content, stamps })
+            Some(Earlier { content, stamps: stamps.into_owned() })
         };
         baseline.into_iter().flat_map(|baseline| baseline.torrents).filter_map(earlier).collect()
     }
 
     /// Replaces what is recorded. `torrents` has the latest first.
     pub(crate) fn set<'a>(&self, target: &Path, torrents: impl Iterator<Item = &'a Earlier>) -> Result<(), Error> {
-        let stored = |Earlier { content, stamps }: &Earlier| {
+        let stored = |Earlier { content, stamps }: &'a Earlier| {
             let version_of = content.version.map(|(name, version)| (name, version.seen));
-            Some(Torrent { info: content.info()?.into(), stamps: stamps.clone(), version_of })
+            Some(Torrent { info: content.info()?.into(), stamps: stamps.into(), version_of })
         };
         let (id, torrents) = (entry::path_id(target), torrents.filter_map(stored).take(MAX_TORRENTS).collect());
         entry::write(&entry::path_of(&self.0, id), &Baseline { target: target.into(), torrents })?;
         // IDs are hashes, so this picks one target in 64, and spreads the cost of listing the folder.
-        if id.0[0] < 4 { entry::drop_oldest::<Baseline>(&self.0, MAX_TARGETS) } else { Ok(()) }
+        if id.0[0] < 4 { entry::drop_oldest::<Baseline<'_>>(&self.0, MAX_TARGETS) } else { Ok(()) }
     }
 }
 

@@ -10,7 +10,7 @@ pub(crate) mod bytes {
     use super::*;
 
     pub fn serialize<S: Serializer>(bytes: impl AsRef<[u8]>, to: S) -> Result<S::Ok, S::Error> {
-        to.serialize_str(&BASE64.encode(bytes.as_ref()))
+        to.collect_str(&BASE64.encode_display(bytes.as_ref()))
     }
 
     pub fn deserialize<'de, D, T>(from: D) -> Result<T, D::Error>

@@ -1,7 +1,7 @@
 //! Reading and writing one versioned file.
 
 use std::fs::{self, File, TryLockError};
-use std::io::{ErrorKind, Read, Write};
+use std::io::{self, BufWriter, ErrorKind, IntoInnerError, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -277,11 +277,8 @@ fn write_unsynced<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Err
         entry: &'a T,
     }
 
-    let mut json = serde_json::to_vec(&Versioned { version: FORMAT, entry }).at(path)?;
-    json.push(b'\n');
-    check_length::<T>(path, json.len() as u64)?;
     ensure_folder(folder_of(path))?;
-    let mut file = NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder_of(path)).at(path)?;
+    let file = NamedTempFile::with_prefix_in(TEMPORARY_PREFIX, folder_of(path)).at(path)?;
     // This tells a sweep that its writer is alive. Windows would keep readers out of a locked file.
     if cfg!(unix) {
         let _ = file.as_file().try_lock();
@@ -293,7 +290,11 @@ fn write_unsynced<T: Entry>(path: &Path, entry: &T) -> Result<NamedTempFile, Err
     {
         log::warn!("other users may be able to read {}: {error}", printable_path(path));
     }
-    file.as_file_mut().write_all(&json).at(path)?;
+    let mut json = BufWriter::new(file.as_file());
+    serde_json::to_writer(&mut json, &Versioned { version: FORMAT, entry }).map_err(io::Error::from).at(path)?;
+    writeln!(json).at(path)?;
+    let mut written = json.into_inner().map_err(IntoInnerError::into_error).at(path)?;
+    check_length::<T>(path, written.stream_position().at(path)?)?;
     Ok(file)
 }
 

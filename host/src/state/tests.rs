@@ -243,3 +243,15 @@ fn a_state_folder_of_format_1_opens() {
     assert!(state.partials.list().problems.is_empty());
     assert!(names_in(folder.path().join("partials")).is_empty());
 }
+
+#[test]
+fn a_holding_of_format_1_remembers_which_files_are_behind_links() {
+    let (_folder, state) = state();
+    let mut holding = folder_holding();
+    state.holdings.save(&holding).unwrap();
+    let [name] = &names_in(state.path.join("holdings"))[..] else { panic!() };
+    let fixture = include_str!("../../tests/fixtures/followed-holding-1.json");
+    fs::write(state.path.join("holdings").join(name), fixture).unwrap();
+    holding.stamps[0].followed = true;
+    assert_eq!(state.holdings.load(&holding.key()).unwrap(), holding);
+}
