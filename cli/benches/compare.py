@@ -2,9 +2,9 @@
 """Runs lanfirst, libtorrent and curl in turn on a LAN of network namespaces, and prints medians and ratios.
 
 It needs Linux, root, iproute2, nftables, nginx, curl, `pip install libtorrent`, and 3 GiB free in the store. It runs
-target/release/lanfirst, or $LANFIRST, and $LANFIRST_RELEASED beside it if that is set. The rows with package managers
-need uv and 12 GiB. Every copy is compared with its original. Each run goes to stderr, and the
-medians to stdout. The exit status is 1 if a target is missed.
+target/release/lanfirst, or $LANFIRST, and $LANFIRST_RELEASED beside it if that is set. The first row also has rqbit if
+that is installed. The rows with package managers need uv and 12 GiB. Every copy is compared with its original. Each run
+goes to stderr, and the medians to stdout. The exit status is 1 if a target is missed.
 """
 
 import argparse
@@ -30,7 +30,7 @@ def positive(text: str) -> int:
 
 
 def parse() -> argparse.Namespace:
-    rows = "rows:\n" + "\n".join(f"  {name:10}{row.__doc__}" for name, row in ROWS.items())
+    rows = "rows:\n" + "\n".join(f"  {name:12}{row.__doc__}" for name, row in ROWS.items())
     parser = argparse.ArgumentParser(description=__doc__, epilog=rows, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("rows", nargs="*", default=list(ROWS), metavar="ROW", help="default: all")
     parser.add_argument("--runs", type=positive, default=5, help="default: 5")

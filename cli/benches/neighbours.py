@@ -1,12 +1,13 @@
 """The rows in which a file comes from neighbours."""
 
+import shutil
 import time
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from rig import MIB, RELEASED, RUNTIMES, Figures, Medians, Options, Outcome, Rig, Verdict, Word, in_turn
-from tools import LT_PEER, Curl, Lanfirst, Libtorrent, PlainCopy
+from tools import LT_PEER, Curl, Lanfirst, Libtorrent, PlainCopy, Rqbit
 
 Tools = dict[str, Callable[[], Figures]]
 
@@ -30,12 +31,15 @@ def against_libtorrent(medians: Medians, most: float) -> Outcome:
 def large(rig: Rig, options: Options) -> Outcome:
     """1 GiB from one holder"""
     original = rig.noise("large", 1024 * MIB // options.shrink)
-    tools = every_tool(rig, original) | {"plain copy": PlainCopy(rig, original).fetch}
+    # rqbit's holder touches the file, which would end a share that had begun.
+    tools: Tools = {"rqbit": Rqbit(rig, original).fetch} if shutil.which("rqbit") else {}
+    tools |= every_tool(rig, original) | {"plain copy": PlainCopy(rig, original).fetch}
     medians = in_turn(options.runs, tools, warm_up=True)
     peak = max(medians[runtime][f"{end} MiB"] for runtime in RUNTIMES for end in ("fetcher", "holder"))
     verdicts = [
         *against_libtorrent(medians, 0.7).verdicts,
         medians.ratio("smol", "libtorrent", 0.7, "CPU s"),
+        *([medians.ratio("smol", "rqbit", 1)] if "rqbit" in medians else []),
         medians.ratio("smol", "curl", 1.5),
         Verdict("peak MiB of either end", peak, "<=", 16),
     ]
@@ -96,7 +100,8 @@ def small(rig: Rig, options: Options) -> Outcome:
     tools["Python's start"] = lambda: {"s": rig.start(2, *LT_PEER, "--help").seconds_until("usage")}
     # The holders' own first announcements must not help.
     time.sleep(15 / options.shrink)
-    return against_libtorrent(in_turn(options.runs, tools, warm_up=True), 0.25)
+    # libtorrent finds no host twice, and there are six.
+    return against_libtorrent(in_turn(min(options.runs, 5), tools, warm_up=True), 0.25)
 
 
 def many(rig: Rig, options: Options) -> Outcome:

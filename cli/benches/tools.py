@@ -71,6 +71,12 @@ class Lanfirst(Tool):
         return self.rig.lanfirst(host, *arguments, env=self.group, program=self.program)
 
 
+def make_torrent(rig: Rig, original: Path) -> Path:
+    torrent, piece_size = rig.new_path("torrent"), 1 << 20 if original.stat().st_size >= 64 << 20 else 0
+    rig.start(1, *LT_PEER, "create", original, torrent, "--piece-size", piece_size).line("magnet:")
+    return torrent
+
+
 class Libtorrent(Tool):
     """`high_performance_seed` over unencrypted TCP. It is given the torrent, and unless it `discovers`, the holders."""
 
@@ -78,9 +84,7 @@ class Libtorrent(Tool):
 
     def __init__(self, rig: Rig, original: Path, hosts: Sequence[int] = (1,), discovers: bool = False) -> None:
         super().__init__(rig, original)
-        self.torrent, port = rig.new_path("torrent"), next(self._ports)
-        piece_size = 1 << 20 if original.stat().st_size >= 64 << 20 else 0
-        rig.start(1, *LT_PEER, "create", original, self.torrent, "--piece-size", piece_size).line("magnet:")
+        self.torrent, port = make_torrent(rig, original), next(self._ports)
         self.options: list[Word] = ["--profile", "tuned", "--stay", "--set", f"enable_lsd={json.dumps(discovers)}"]
         for host in hosts:
             listen = f'listen_interfaces="10.77.0.{host}:{port}"'
@@ -101,6 +105,27 @@ class Libtorrent(Tool):
 
     def start_fetcher(self, host: int, copy: Path) -> Timed:
         return self.rig.start(host, *LT_PEER, "fetch", self.torrent, copy.parent, *self.options)
+
+
+class Rqbit(Tool):
+    """Over unencrypted TCP, and for one file. It is given the torrent and the holder."""
+
+    done = "torrent finished downloading"
+
+    def __init__(self, rig: Rig, original: Path) -> None:
+        super().__init__(rig, original)
+        self.torrent = make_torrent(rig, original)
+        self.holders.append(self._start(1, original.parent, "--overwrite"))
+        self.holders[0].line("Initial check results")
+        self.holders[0].await_idle()
+
+    def _start(self, host: int, folder: Path, *options: Word) -> Timed:
+        alone: list[Word] = ["--disable-dht", "--disable-lsd", "--disable-upnp-port-forward", "--listen-port", 4240]
+        download: list[Word] = ["download", self.torrent, "-o", folder, "--disable-http-api"]
+        return self.rig.start(host, "rqbit", *alone, *download, *options)
+
+    def start_fetcher(self, host: int, copy: Path) -> Timed:
+        return self._start(host, copy.parent, "--initial-peers", "10.77.0.1:4240")
 
 
 class Curl(Tool):
