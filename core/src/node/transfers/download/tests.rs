@@ -8,6 +8,7 @@ use super::*;
 use crate::bt::{Block, Message, Part};
 use crate::node::OriginReason;
 use crate::node::bits::Bits;
+use crate::node::object::Precedence;
 use crate::node::tests::{HASH, PIECE, actions, at, contact, context, events, notices, torrent};
 use crate::node::transfers::tests::Rig;
 
@@ -68,6 +69,23 @@ fn a_stalled_peer_loses_its_piece_but_the_bytes_that_it_brought_are_kept() {
     assert_eq!(rig.requests(3), []);
     rig.run_until(1100);
     assert_eq!(rig.requests(3), [Block { piece: 0, begin: UNIT, length: UNIT }]);
+}
+
+#[test]
+fn the_origin_waits_a_second_for_a_member_that_has_the_file_unless_it_declines() {
+    for (declining, millis) in [(ConnId(2), 250), (ConnId(3), 1000)] {
+        let mut rig = Rig::prepared(1, true, Prepared::Empty);
+        rig.transfers.set_has_neighbours(true);
+        rig.download(|download, _| {
+            download.follow_inquiry(Turn { started: at(0), precedence: Precedence::None, holder: Some(ConnId(2)) });
+            download.handle_declined(declining);
+        });
+        let uses_origin = [millis - 1, millis].map(|millis| {
+            rig.run_until(millis);
+            events(&mut rig.cx).iter().any(|event| matches!(event, Event::UsingOrigin { .. }))
+        });
+        assert_eq!(uses_origin, [false, true]);
+    }
 }
 
 #[test]
