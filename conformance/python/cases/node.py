@@ -258,6 +258,7 @@ def contacts() -> Iterator[Json]:
     staying, leaving = ([*three, send("goodbye", leaving=flag) | {"from": 2}] for flag in (False, True))
     yield finds(cases.valid, "staying", "The end of a link does not remove its contact.", staying, others[:3])
     yield finds(cases.declines, "leaving", "A Goodbye with `leaving` does.", leaving, others[:2])
+    yield cases.invalid("closes", "Either closes the link.", trace(prove(), send("goodbye", leaving=False)), step=1)
 
 
 def answering() -> Iterator[Json]:

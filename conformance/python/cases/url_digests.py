@@ -62,6 +62,7 @@ def offered() -> Iterator[Json]:
         "zipped": file({"X-Checksum-Sha256": sha256, "Content-Encoding": "gzip"}),
         "md5-of-part": part({"Content-MD5": md5}),
         "google-zipped": file(google | {"x-goog-stored-content-encoding": "identity"} | ZIPPED),
+        "google-recoded": file(google | {"x-goog-stored-content-encoding": "gzip", "Content-Encoding": "br"}),
         "amazon-zipped": file({"x-amz-checksum-sha256": B64["sha256"]} | ZIPPED),
         "azure-zipped": file({"x-ms-blob-content-md5": md5} | ZIPPED),
         "hub-file-zipped": file({"X-Linked-Etag": f'"{sha256}"'} | ZIPPED),

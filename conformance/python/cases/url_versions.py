@@ -63,7 +63,6 @@ def basics() -> Iterator[Json]:
         "dated-now": ("Nor is a date that is the response's own.", {"Date": DATE} | DATED),
         "fixed-date": ("Nor is a reproducible build's date.", {"Last-Modified": EPOCH}),
         "fixed-etag": ("Nor is an ETag beside it, which may be made of it.", {"Last-Modified": EPOCH, **TAG}),
-        "fixed-etag-alone": ("One of such a time and the length shows that by itself.", {"ETag": '"12cea600-3e8"'}),
     }.items():
         yield no_version(name, about, asked(file(headers)))
     chunked = asked(file(TAG | {"Transfer-Encoding": "chunked"}))

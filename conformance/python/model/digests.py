@@ -51,7 +51,8 @@ def claims(heads: list[Head]) -> Iterator[Claim]:
     yield from listed(last, "repr-digest", True) + listed(last, "digest", True)
     if is_whole:
         yield from [*listed(last, "content-digest", True), ("md5", last.get("content-md5"), False)]
-    if (last.get("x-goog-stored-content-encoding") not in ("", "identity")) == last.is_encoded():
+    stored, served = (last.get(field) or "identity" for field in ("x-goog-stored-content-encoding", "content-encoding"))
+    if stored.lower() == served.lower():
         yield from listed(last, "x-goog-hash", True)
     if last.is_encoded():
         return

@@ -101,8 +101,8 @@ impl Digest {
             digests.extend(single(head, "content-md5", Algorithm::Md5, false));
         }
         // Google's covers the stored bytes, which it may unzip on the way.
-        let is_stored_encoded = head.text("x-goog-stored-content-encoding").is_some_and(|coding| coding != "identity");
-        if is_stored_encoded == head.is_encoded() {
+        let coding = |field| head.text(field).filter(|it| !it.is_empty()).unwrap_or("identity");
+        if coding("x-goog-stored-content-encoding").eq_ignore_ascii_case(coding("content-encoding")) {
             digests.extend(listed(head, "x-goog-hash", true));
         }
         // The rest cover the stored bytes, which a cache in between may have zipped.
