@@ -120,6 +120,7 @@ impl Supply {
         get.headers.extend(anonymous.into_iter().filter(|(_, value)| !value.is_empty()));
         get.digests.extend(file.digest.clone());
         get.trust_digest = true;
+        get.has_public_path = file.told_to != Told::TokenInPath;
         get.group = self.settings.group;
         get.share_private = self.settings.share_private;
         get.route = outbound.route().clone();

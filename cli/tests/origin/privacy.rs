@@ -38,6 +38,7 @@ fn a_credential_keeps_a_download_private_pinned_or_not() {
     stays_private(&file, &origin.url("/file"), &["--sha256", &digest, "--header", "Authorization: Bearer a"]);
     stays_private(&file, &origin.url("/file?X-Amz-Signature=1"), &["--sha256", &digest]);
     stays_private(&file, &origin.url("/file?token=1"), &[]);
+    stays_private(&file, &origin.url("/s/x7Kq2mWz9RbT4nVc/file.pdf"), &[]);
     stays_private(&file, &format!("http://me:pass@{}/file", origin.address()), &[]);
 }
 

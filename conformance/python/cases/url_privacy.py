@@ -65,7 +65,23 @@ def parameters() -> Iterator[Json]:
     given = query("&".join(f"{name.title()}={RANDOM}" for name in VERSION_NAMES.split()))
     yield public("random-versions", "Any parameter that names a version may look random.", given)
     yield private("random-file", "One that names a file may not.", query(f"id={RANDOM}"))
-    yield public("random-path", "Only the query holds credentials.", asked(file(), url=f"{URL}/token/{RANDOM}"))
+
+
+def paths() -> Iterator[Json]:
+    for name, (judge, about, path) in {
+        "folder": (private, "A folder that looks random is a token.", f"s/{RANDOM}/a.iso"),
+        "uuid": (private, "So is a UUID.", f"{UUID}/a.iso"),
+        "end": (private, "So is the last segment, if it has no dot.", f"d/{RANDOM}"),
+        "hex-32": (private, "So are 32 hex digits.", f"{'a1' * 16}/a.iso"),
+        "not-hex": (private, "So are 40 letters and digits that are not hex.", f"{'z1' * 20}/a.iso"),
+        "name": (public, "A file's name may look random.", f"{RANDOM}.iso"),
+        "word": (public, "No word counts in a path.", "token/a.iso"),
+        "hashes": (public, "40, 60 or 64 hex digits are a hash.", f"{'a1' * 20}/{'a1' * 30}/{'a1' * 32}/a.iso"),
+        "blob": (public, "So are they after `sha256:`.", f"blobs/sha256:{'a1' * 32}"),
+    }.items():
+        yield judge(f"path-{name}", about, asked(file(), url=f"https://example.com/{path}"))
+    given = asked(redirect(f"/{RANDOM}/a.iso"), file())
+    yield public("path-redirected", "Only the path that the user gave counts.", given)
 
 
 def random_texts() -> Iterator[Json]:
@@ -139,5 +155,5 @@ def hosts() -> Iterator[Json]:
 
 
 def vectors() -> Iterator[Json]:
-    for make in (basics, parameters, random_texts, headers, hosts):
+    for make in (basics, parameters, paths, random_texts, headers, hosts):
         yield from make()

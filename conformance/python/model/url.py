@@ -12,6 +12,7 @@ from .common import Json, Refused
 from .headers import Head
 
 ANONYMOUS = "accept accept-charset accept-encoding accept-language cache-control connection dnt pragma user-agent"
+HASH = re.compile("(sha256:)?([0-9a-fA-F]{40}|[0-9a-fA-F]{60}|[0-9a-fA-F]{64})")
 CREDENTIAL = re.compile(
     "auth|credential|hdnt|hmac|jwt|passw|policy|secret|session|signature|ticket|token|(key|keyid|pass|pwd|sid|sig)$"
 )
@@ -54,6 +55,11 @@ def is_signed(url: SplitResult) -> bool:
         or (looks_random(value) and not VERSION.fullmatch(name.lower()))
         for name, value in parse_qsl(url.query, keep_blank_values=True)
     )
+
+
+def has_token(url: SplitResult) -> bool:
+    segments = re.sub(r"/[^/]*\.[^/]*$", "", url.path).split("/")
+    return any(looks_random(it) and not HASH.fullmatch(it) for it in segments)
 
 
 def place(url: SplitResult) -> str:
@@ -130,7 +136,8 @@ def describe(given: Json) -> Json:
     if validator and length is not None:
         version = {"of": "version", "name": name, "length": length, "bytes": validator.encode().hex()}
         answer["content"] = ids.identify(version)["id"]
-    has_credential = "@" in typed.netloc or is_signed(typed) or any(it[0] not in ANONYMOUS.split() for it in headers)
+    is_secret = "@" in typed.netloc or is_signed(typed) or has_token(typed)
+    has_credential = is_secret or any(it[0] not in ANONYMOUS.split() for it in headers)
     private = has_credential or any(map(forbids_sharing, hops)) or last.has("cache-control", "no-store")
     local = any(map(is_local, hops))
     return answer | {"validator": validator, "length": length, "digests": found, "private": private, "local": local}

@@ -43,6 +43,7 @@ pub struct Resource {
     /// With names in lower case. A user and a password in the URL have become `authorization`.
     headers: Vec<(String, String)>,
     digests: Vec<Digest>,
+    has_public_path: bool,
 }
 
 /// Why a URL or a header cannot be used. It quotes neither, since they may hold secrets.
@@ -79,7 +80,13 @@ impl Resource {
         if headers.iter().all(|(name, _)| name != "authorization") {
             headers.extend(basic_credentials(&url).map(|basic| ("authorization".into(), basic)));
         }
-        Ok(Self { url: clean(url).map_err(Error::Url)?, headers, digests })
+        Ok(Self { url: clean(url).map_err(Error::Url)?, headers, digests, has_public_path: false })
+    }
+
+    /// For a caller who knows that no token is in the path, however random it looks.
+    #[must_use]
+    pub fn with_public_path(self) -> Self {
+        Self { has_public_path: true, ..self }
     }
 
     /// The URL to request, without user, password or fragment. It keeps the query, so show only [`redacted`].
@@ -118,9 +125,11 @@ impl Resource {
         is_local(&self.url, &[])
     }
 
-    /// Whether a header, the user info or the query says who is asking.
+    /// Whether a header, the user info, the query or a token in the path says who is asking.
     pub fn has_credential(&self) -> bool {
-        self.headers.iter().any(|(name, _)| !is_anonymous(name)) || secrets::has_credential(&self.url)
+        self.headers.iter().any(|(name, _)| !is_anonymous(name))
+            || secrets::has_credential(&self.url)
+            || (!self.has_public_path && secrets::has_token(self.url.path()))
     }
 
     /// The decoded last segment of the path, unless it is empty or unsafe as a name.

@@ -29,6 +29,8 @@ const VERSION_NAMES: [&str; 11] =
 const FILE_NAMES: [&str; 5] = ["file", "filename", "id", "name", "path"];
 /// A random run of this many letters and digits is long enough to be a secret.
 const SECRET_LENGTH: usize = 16;
+/// Public hosts file things under so many hex digits: a git commit, the end of PyPI's hash, and a SHA-256.
+const HASH_LENGTHS: [usize; 3] = [40, 60, 64];
 
 /// Whether the query has a parameter that is named like a credential, or whose value looks random.
 pub(super) fn has_credential(url: &Url) -> bool {
@@ -56,15 +58,26 @@ pub(super) fn naming_query(url: &Url) -> String {
     url.query().unwrap_or_default().split('&').filter(names_the_file).collect::<Vec<_>>().join("&")
 }
 
-/// The path with `…` for each segment that looks like a signature, a token or their expiry. A file's name, which
-/// comes last and has a dot, stays.
+/// Whether the path may be what lets its user in, as that of a shared link does.
+pub(super) fn has_token(path: &str) -> bool {
+    let is_hash = |segment: &str| {
+        let hex = segment.strip_prefix("sha256:").unwrap_or(segment);
+        HASH_LENGTHS.contains(&hex.len()) && hex.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    split_name(path).0.any(|segment| looks_random(segment) && !is_hash(segment))
+}
+
+/// The path with `…` for each segment that looks like a signature, a token or their expiry. A file's name stays.
 pub(super) fn masked_path(path: &str) -> String {
-    let (rest, name) = path.rsplit_once('/').filter(|(_, name)| name.contains('.')).unzip();
-    let masked = rest
-        .unwrap_or(path)
-        .split('/')
-        .map(|segment| if looks_random(segment) || is_unix_time(segment) { "…" } else { segment });
+    let (segments, name) = split_name(path);
+    let masked = segments.map(|segment| if looks_random(segment) || is_unix_time(segment) { "…" } else { segment });
     masked.chain(name).collect::<Vec<_>>().join("/")
+}
+
+/// Parts the other segments from a file's name, which comes last and has a dot.
+fn split_name(path: &str) -> (impl Iterator<Item = &str>, Option<&str>) {
+    let (rest, name) = path.rsplit_once('/').filter(|(_, name)| name.contains('.')).unzip();
+    (rest.unwrap_or(path).split('/'), name)
 }
 
 fn is_unix_time(text: &str) -> bool {

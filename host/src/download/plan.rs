@@ -124,6 +124,7 @@ impl Plan {
             return Err(bad_argument("a URL cannot be fetched through I2P; give a link or a .torrent file"));
         }
         let resource = Resource::parse(&get.source, &get.headers).map_err(http::Error::from)?;
+        let resource = if get.has_public_path { resource.with_public_path() } else { resource };
         self.file_name = resource.file_name();
         self.shown_url = Some(origin::redacted(resource.url()));
         self.digests.extend_from_slice(resource.digests());

@@ -37,6 +37,8 @@ pub struct Get {
     pub digests: Vec<Digest>,
     /// Take a copy that has the SHA-256 or the SHA-512 without asking the origin whether it has that file too.
     pub trust_digest: bool,
+    /// No token is in the URL's path, however random it looks, so the path does not make the download private.
+    pub has_public_path: bool,
     /// The proxy and the authorities for the origin.
     pub route: Route,
     /// Headers for the URL's own host, and for no other.
@@ -74,6 +76,7 @@ impl Get {
             sha256: None,
             digests: Vec::new(),
             trust_digest: false,
+            has_public_path: false,
             route: Route::default(),
             headers: Vec::new(),
             share_private: false,

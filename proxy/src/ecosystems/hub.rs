@@ -30,7 +30,7 @@ impl Ecosystem for Hub {
         // A server may not speak for a URL of another that a program could come by in any other way.
         let is_its_own = |url: &Url| {
             url.origin() == request.url.origin()
-                || Resource::parse(url.as_str(), &[]).is_ok_and(|it| it.has_credential())
+                || Resource::parse(url.as_str(), &[]).is_ok_and(|it| it.with_public_path().has_credential())
         };
         let signed =
             head.location().and_then(|location| origin::redirect(&request.url, location).ok()).filter(is_its_own);
