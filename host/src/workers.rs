@@ -1,22 +1,27 @@
 //! The one pool of threads for all that blocks: the disk, hashing and name look-ups.
 //!
-//! A thread starts only when all the others are taken, so a small job needs one or two. Long jobs and look-ups each
-//! have a share of the pool, and so can never keep blocks from being read and written.
+//! A thread starts only when all the others are taken, so a small job needs one or two. Long jobs, look-ups and
+//! rounds each have a share of the pool, and so can never keep blocks from being read and written.
 
 use std::collections::VecDeque;
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Condvar, Mutex, PoisonError};
 use std::thread;
+use std::time::Duration;
 
 use async_lock::Semaphore;
+use futures_lite::FutureExt;
 
-use crate::sync::lock;
+use crate::sync::{Signal, after, lock, sleep_until};
 
 const LONG_JOBS: usize = 4;
 const LOOK_UPS: usize = 2;
+/// The library's keeper has this many jobs that repeat.
+const ROUNDS: usize = 2;
 /// Four threads hash about 5 GB/s, which is more than the node's lock lets through.
 pub(crate) const BLOCK_JOBS: usize = 4;
-const MAX_THREADS: usize = LONG_JOBS + LOOK_UPS + BLOCK_JOBS;
+const MAX_THREADS: usize = LONG_JOBS + LOOK_UPS + ROUNDS + BLOCK_JOBS;
 
 /// Clones are handles to one pool.
 #[derive(Clone)]
@@ -44,6 +49,12 @@ type Job = Box<dyn FnOnce(Occupied<'_>) + Send>;
 
 /// Counts a thread as taken. A job drops it before it gives its result, so that the next job finds this thread free.
 struct Occupied<'a>(&'a Pool);
+
+/// Ends a repeating job when it is dropped.
+struct Repeating {
+    is_over: Arc<AtomicBool>,
+    wake: Arc<Signal>,
+}
 
 impl Workers {
     pub(crate) fn new() -> Self {
@@ -77,6 +88,25 @@ impl Workers {
     pub(crate) async fn look_up<T: Send + 'static>(&self, job: impl FnOnce() -> T + Send + 'static) -> T {
         let permit = self.look_ups.acquire_arc().await;
         self.run_short(move || (job(), permit).0).await
+    }
+
+    /// Runs `job` after `pause`, then after each pause that it gives, and at once when `wake` is raised, until the future
+    /// is dropped. From its first run it keeps a thread, so that a round wakes no other thread of an idle process.
+    pub(crate) async fn repeat(
+        &self,
+        pause: Duration,
+        wake: Arc<Signal>,
+        mut job: impl FnMut() -> Duration + Send + 'static,
+    ) {
+        wake.raised().or(sleep_until(after(pause))).await;
+        let is_over = Arc::new(AtomicBool::new(false));
+        let _repeating = Repeating { is_over: is_over.clone(), wake: wake.clone() };
+        let rounds = move || {
+            while !is_over.load(Ordering::SeqCst) {
+                wake.wait(after(job()));
+            }
+        };
+        self.run_short(rounds).await;
     }
 
     /// Lets each thread end as soon as there is nothing to do. Later jobs still run.
@@ -125,6 +155,13 @@ impl Drop for Occupied<'_> {
     }
 }
 
+impl Drop for Repeating {
+    fn drop(&mut self) {
+        self.is_over.store(true, Ordering::SeqCst);
+        self.wake.raise();
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use futures_lite::future::{block_on, poll_once};
@@ -136,6 +173,22 @@ mod tests {
         let workers = Workers::new();
         let threads: Vec<_> = (0..100).map(|_| block_on(workers.run(|| thread::current().id()))).collect();
         assert!(threads.iter().all(|id| *id == threads[0]));
+    }
+
+    #[test]
+    fn a_repeating_job_runs_when_woken_and_ends_with_its_future() {
+        let (workers, wake, (ran, runs)) = (Workers::new(), Arc::<Signal>::default(), std::sync::mpsc::channel());
+        let job = move || ran.send(()).map(|()| Duration::MAX).unwrap();
+        let mut repeating = Box::pin(workers.repeat(Duration::MAX, wake.clone(), job));
+        assert!(block_on(poll_once(&mut repeating)).is_none());
+        assert_eq!(lock(&workers.pool.queue).threads, 0);
+        for _ in 0..3 {
+            wake.raise();
+            assert!(block_on(poll_once(&mut repeating)).is_none());
+            runs.recv().unwrap();
+        }
+        drop(repeating);
+        assert!(runs.recv().is_err());
     }
 
     #[test]

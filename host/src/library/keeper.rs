@@ -5,7 +5,6 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use async_channel::Receiver;
-use async_io::Timer;
 use futures_lite::FutureExt;
 use lanfirst_core::Id;
 use lanfirst_core::node::{Action, TransferId};
@@ -19,7 +18,7 @@ use crate::engine::Engine;
 use crate::event::Events;
 use crate::state::Lock;
 use crate::stored::{STATE_POLL, State};
-use crate::sync::{Signal, after, lock, sleep_until};
+use crate::sync::{Signal, lock};
 use crate::workers::Workers;
 
 /// How often served files are compared with their stamps.
@@ -113,37 +112,31 @@ impl Keeper {
     }
 
     async fn follow(self: &Arc<Self>) {
-        loop {
-            self.wake.raised().or(sleep_until(after(STATE_POLL))).await;
-            let keeper = self.clone();
-            let look = move || {
-                lock(&keeper.rotations).follow();
-                if keeper.is_serving() {
-                    lock(&keeper.follower).follow();
-                }
-                keeper.accounts.book_served();
-            };
-            self.workers.run_short(look).await;
-        }
+        let keeper = self.clone();
+        let look = move || {
+            lock(&keeper.rotations).follow();
+            if keeper.is_serving() {
+                lock(&keeper.follower).follow();
+            }
+            keeper.accounts.book_served();
+            STATE_POLL
+        };
+        self.workers.repeat(STATE_POLL, self.wake.clone(), look).await;
     }
 
-    async fn check_files(&self) {
-        let mut took = Duration::ZERO;
-        loop {
-            Timer::after(CHECK_POLL.max(took * CHECK_DUTY)).await;
-            self.engine.trim();
-            let (library, cached, is_serving) = (self.library.clone(), self.cached.clone(), self.is_serving());
-            let check = move || {
-                let started = Instant::now();
-                library.check_files();
-                if is_serving {
-                    cached.publish();
-                }
-                cached.tidy();
-                started.elapsed()
-            };
-            took = self.workers.run(check).await;
-        }
+    async fn check_files(self: &Arc<Self>) {
+        let keeper = self.clone();
+        let check = move || {
+            let started = Instant::now();
+            keeper.engine.trim();
+            keeper.library.check_files();
+            if keeper.is_serving() {
+                keeper.cached.publish();
+            }
+            keeper.cached.tidy();
+            CHECK_POLL.max(started.elapsed() * CHECK_DUTY)
+        };
+        self.workers.repeat(CHECK_POLL, Arc::default(), check).await;
     }
 
     async fn withdraw(&self, withdrawals: Receiver<TransferId>) {
