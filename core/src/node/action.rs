@@ -5,7 +5,6 @@ use alloc::vec::Vec;
 use core::net::{IpAddr, SocketAddr};
 use core::ops::Range;
 
-use super::object::LookUp;
 use crate::inquiry::Keys;
 use crate::{Id, Layout};
 
@@ -28,6 +27,10 @@ impl ConnId {
 /// One share or download. IDs are never reused.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct TransferId(pub(super) u64);
+
+/// One [`Action::LookUp`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct LookUp(pub(super) u64);
 
 /// Work handed to the driver. Jobs may end in any order; one that no longer matters is ignored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -28,11 +28,12 @@ mod transfers;
 mod tests;
 
 pub use action::{
-    Action, ConnId, Family, Interface, Job, Listener, OriginFault, Prepared, Probe, Read, TransferId, Transmit, Write,
+    Action, ConnId, Family, Interface, Job, Listener, LookUp, OriginFault, Prepared, Probe, Read, TransferId, Transmit,
+    Write,
 };
 pub use config::{Config, I2p, Limits, MakeAes, Tls};
 pub use content::{Content, Demand, Fetch, Progress, Swarm, Wanted};
 pub use context::Counters;
 pub use event::{Error, Event, Failure, MessageKind, OriginReason, Refused, Source};
-pub use object::{Answer, Held, Inquiry, InquiryId, LookUp, Object};
+pub use object::{Answer, Held, Inquiry, InquiryId, Object};
 pub use router::Node;

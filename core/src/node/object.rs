@@ -12,10 +12,6 @@ use crate::{Id, Instant};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct InquiryId(pub(super) u64);
 
-/// One [`Action::LookUp`](super::Action::LookUp).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct LookUp(pub(super) u64);
-
 /// A question to the linked members of a group. Start from [`Inquiry::new`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
